@@ -12,13 +12,14 @@ from qlib.data.dataset.handler import DataHandlerLP
 from qlib.data.dataset.utils import fetch_df_by_col
 
 from qlib_ext.errors import ConfigError
+from qlib_ext.handlers.eligibility import Eligibility
 from qlib_ext.handlers.loader import PanelLoader
 from qlib_ext.handlers.pipeline import Pipeline, day_range, fit
 from qlib_ext.handlers.processors import supported
 from qlib_ext.handlers.table import Table
 from qlib_ext.host.options import refuse_unknown
 
-FORMAT = 1
+FORMAT = 2
 STOCK_SIGNATURE = inspect.signature(qlib.Alpha360)
 ARGUMENTS = [
     *(name for name in STOCK_SIGNATURE.parameters if name != "kwargs"),
@@ -47,13 +48,17 @@ class Alpha360(qlib.Alpha360):
         except AssertionError as error:
             raise ConfigError(f"{type(self).__name__} cannot set up its processors. {error}") from None
         self.format = FORMAT  # of the pickle that each run keeps
-        self.data_loader: PanelLoader = PanelLoader(self.data_loader, self.extra_series())
+        self.data_loader: PanelLoader = PanelLoader(self.data_loader, self.extra_series(), self.eligibility())
         if init_data:
             self.setup_data()
 
     def extra_series(self) -> dict[str, str]:
         """Expressions, by name, whose windows follow the six of the bars."""
         return {}
+
+    def eligibility(self) -> Eligibility:
+        """The rules that leave stocks out of the rows, and out of a model's training."""
+        return Eligibility()
 
     @property
     def lazy(self) -> bool:

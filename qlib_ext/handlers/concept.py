@@ -7,6 +7,7 @@ import numpy as np
 
 from qlib_ext.errors import ConfigError, DataError
 from qlib_ext.handlers.alpha360 import Alpha360
+from qlib_ext.handlers.eligibility import Eligibility
 from qlib_ext.handlers.table import BARS
 from qlib_ext.host import options
 from qlib_ext.host.expressions import reach
@@ -24,14 +25,15 @@ class Additions:
 
 
 class ConceptAlpha360(Alpha360):
-    """``Alpha360`` plus the options in ``Additions``. Stock models see only ``instruments`` and the columns."""
+    """``Alpha360`` plus the options in ``Additions`` and ``Eligibility``. Stock models see only rows and columns."""
 
-    own_arguments = tuple(options.names(Additions))
+    own_arguments = tuple(options.names(Additions, Eligibility))
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         # A plain dictionary, so that a pickled handler outlives changes to the class of its options.
         self.additions = asdict(options.parse(type(self).__name__, Additions, kwargs))
-        super().__init__(*args, **{name: value for name, value in kwargs.items() if name not in self.additions})
+        self._eligibility = options.parse(type(self).__name__, Eligibility, kwargs)
+        super().__init__(*args, **{name: value for name, value in kwargs.items() if name not in self.own_arguments})
         if self.additions["train_instruments"] is not None:
             self.data_loader.spans(self.additions["train_instruments"], current_provider())
 
@@ -43,6 +45,9 @@ class ConceptAlpha360(Alpha360):
             ):
                 if np.isnan(values).all():
                     raise DataError(f'The feature "{expression}" has no value. Check that the provider has its fields.')
+
+    def eligibility(self) -> Eligibility:
+        return self._eligibility
 
     def extra_series(self) -> dict[str, str]:
         features = self.additions["features"]

@@ -1,5 +1,6 @@
 """Alpha360's data loader, reading the panel instead of 360 expressions a stock."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,19 @@ from qlib.data import D
 from qlib.data.dataset.loader import QlibDataLoader
 
 from qlib_ext.data.provider import Day, Provider, membership
-from qlib_ext.errors import DataError
+from qlib_ext.errors import ConfigError, DataError
+from qlib_ext.handlers.eligibility import Eligibility
 from qlib_ext.handlers.pipeline import Pipeline
 from qlib_ext.handlers.table import BARS, LAGS, Table
 from qlib_ext.host.expressions import evaluate
 from qlib_ext.host.provider import current_provider
+from qlib_ext.portfolio.quotes import Quotes
 
 
 class PanelLoader(QlibDataLoader):
     """Gives what Qlib's loader gives for Alpha360's fields, followed by ``LAGS`` days of each ``extra`` expression."""
 
-    def __init__(self, stock: QlibDataLoader, extra: dict[str, str]) -> None:
+    def __init__(self, stock: QlibDataLoader, extra: dict[str, str], eligibility: Eligibility) -> None:
         expressions, names = stock.fields["feature"]
         lags = [(name, expression, lag) for name, expression in extra.items() for lag in reversed(range(LAGS))]
         feature = (
@@ -29,7 +32,12 @@ class PanelLoader(QlibDataLoader):
         super().__init__(
             stock.fields | {"feature": feature}, stock.filter_pipe, True, stock.freq, stock.inst_processors
         )
-        self.extra = extra
+        self.extra, self.eligibility = extra, asdict(eligibility)
+        if eligibility != Eligibility() and not self.reads_panel:
+            raise ConfigError("min_listed_days and the drop_ options need daily local data and no inst_processors.")
+
+    def __setstate__(self, state: dict) -> None:
+        vars(self).update({"eligibility": {}} | state)  # format 1 had no such rules
 
     @property
     def reads_panel(self) -> bool:
@@ -60,7 +68,7 @@ class PanelLoader(QlibDataLoader):
         return pd.DataFrame(rows, columns=["stock", "start", "end"])
 
     def members(self, universes: list[Any], days: pd.DatetimeIndex) -> tuple[pd.Index, list[np.ndarray]]:
-        """The sorted stocks that are in any of ``universes`` on these days, and each universe's mask."""
+        """The sorted stocks that are in any of ``universes`` on these days, and each universe's eligible cells."""
         provider = current_provider()
         spans = [self.spans(universe, provider) for universe in universes]
         spelling = {stock.upper(): stock for stock in spans[0]["stock"]}  # Qlib finds a stock in either case
@@ -68,7 +76,8 @@ class PanelLoader(QlibDataLoader):
         every = pd.concat(spans)
         stocks = pd.Index(every["stock"][(every["start"] <= days[-1]) & (every["end"] >= days[0])].unique())
         stocks = stocks.sort_values().rename("instrument")
-        return stocks, [membership(own, days, stocks) for own in spans]
+        eligible = Eligibility(**self.eligibility).mask(Quotes(provider, stocks, days))
+        return stocks, [membership(own, days, stocks) & eligible for own in spans]
 
     def table(self, universes: list[Any], start: Day, end: Day) -> Table:
         """The table whose rows are the first universe's, on a grid that holds the stocks of all."""

@@ -9,14 +9,16 @@ import safetensors.torch
 import torch
 from qlib.data.dataset import DatasetH
 from qlib.model.base import Model
-from torch import nn
 
 from qlib_ext.data.panel import row_index
-from qlib_ext.errors import TrainingError
+from qlib_ext.errors import ConfigError, TrainingError
 from qlib_ext.host import options
 from qlib_ext.host.tracking import active_recorder
-from qlib_ext.models.inputs.samples import Inputs, additions_of, scoring_samples, training_samples
+from qlib_ext.models.inputs.grid import Grid
+from qlib_ext.models.inputs.samples import Inputs, additions_of, read_grid, scoring_samples, training_samples
+from qlib_ext.models.inputs.segments import Segment
 from qlib_ext.models.inputs.side import cap_coverage, concept_coverage
+from qlib_ext.nn.network import Network
 from qlib_ext.training.device import choose_device
 from qlib_ext.training.inference import Scorer
 from qlib_ext.training.loop import Trainer
@@ -38,14 +40,16 @@ class RankingModel(Model):
         notes: What the fit used, as logged to the recorder's tags.
     """
 
-    network: ClassVar[type[nn.Module]]
+    network: ClassVar[type[Network]]
     network_options: ClassVar[type]
+    training_defaults: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, **kwargs: Any) -> None:
         name, kinds = type(self).__name__, (self.network_options, TrainingOptions)
         options.refuse_unknown(name, kwargs, options.names(*kinds))
         self.format = FORMAT
-        self.shape, self.training = (asdict(options.parse(name, kind, kwargs)) for kind in kinds)
+        given = self.training_defaults | kwargs
+        self.shape, self.training = (asdict(options.parse(name, kind, given)) for kind in kinds)
         self.inputs: dict[str, Any] = {}
         self.weights: list[bytes] = []
         self.curves: list[dict[str, list[float]]] = []
@@ -60,14 +64,30 @@ class RankingModel(Model):
         """Whether the network reads concepts, and caps."""
         return False, False
 
-    def fit(self, dataset: DatasetH, reweighter: Any = None, evals_result: dict | None = None) -> None:
+    def read_grid(
+        self, dataset: Any, segment: Segment, options: TrainingOptions, shared: bool, labelled: bool, training: bool
+    ) -> Grid:
+        """What the network reads in one segment. A model with a history or context of its own overrides this."""
+        return read_grid(dataset, segment, options, shared, labelled, training)
+
+    def fit(
+        self,
+        dataset: DatasetH,
+        reweighter: Any = None,
+        evals_result: dict | None = None,
+        start_from: "RankingModel | None" = None,
+    ) -> None:
         """Train on the ``train`` segment and, if there is one, stop early on ``valid``. No test day is read.
 
         ``evals_result`` receives the first seed's curves under Qlib's keys, ``train`` and ``valid``.
+        ``start_from`` is a fitted model of the same kind and size, whose weights replace the random initial ones.
         """
         training = TrainingOptions(**self.training)
-        train, inputs = training_samples(dataset, training, *self.side_data(), reweighter)
-        valid = scoring_samples(dataset, "valid", training, inputs, True) if "valid" in dataset.segments else None
+        train, inputs = training_samples(dataset, training, *self.side_data(), reweighter, self.read_grid)
+        initial = [] if start_from is None else self._initial_weights(start_from, inputs)
+        valid = None
+        if "valid" in dataset.segments:
+            valid = scoring_samples(dataset, "valid", training, inputs, True, self.read_grid)
         notes = _notes(dataset, train, inputs)
         logger.info("%s: %s.", type(self).__name__, "; ".join(f"{k.replace('_', ' ')} {v}" for k, v in notes.items()))
         if (recorder := active_recorder()) is not None:
@@ -78,7 +98,7 @@ class RankingModel(Model):
                 suffix = f"_seed{member}" if member else ""
                 recorder.log_metrics(step=epoch, **{name + suffix: value for name, value in point.items()})
 
-        trainer = Trainer(lambda: self._build(inputs), repr((type(self), self.shape)), train, valid, training)
+        trainer = Trainer(lambda: self._build(inputs), repr((type(self), self.shape)), train, valid, training, initial)
         members = trainer.fit(log)
         self.inputs, self.notes = asdict(inputs), notes
         self.weights = [safetensors.torch.save(member.best) for member in members]
@@ -92,10 +112,18 @@ class RankingModel(Model):
         index = row_index(samples.days, samples.stocks, samples.scored)
         return pd.Series(scorer.blended(nets, self._blend())[samples.scored], index, name="score")
 
+    def _initial_weights(self, other: "RankingModel", inputs: Inputs) -> list[dict[str, torch.Tensor]]:
+        ours = type(self), self.shape, inputs.features, inputs.heads
+        if (type(other), other.shape, other.inputs.get("features"), other.inputs.get("heads")) != ours:
+            raise ConfigError(
+                f"start_from must be a fitted {type(self).__name__} with the same network options, features and labels."
+            )
+        return [safetensors.torch.load(weights) for weights in other.weights]
+
     def _blend(self) -> list[float]:
         return TrainingOptions(**self.training).blend(self.inputs["heads"])
 
-    def _build(self, inputs: Inputs) -> nn.Module:
+    def _build(self, inputs: Inputs) -> Network:
         return self.network(len(inputs.features), inputs.heads, self.network_options(**self.shape))
 
     def _scoring(self, dataset: DatasetH, segment: str | slice) -> tuple[Samples, Scorer, list[Any]]:
@@ -104,7 +132,7 @@ class RankingModel(Model):
         training, inputs = TrainingOptions(**self.training), Inputs(**self.inputs)
         # The GPU of the fit may not be on the machine that scores.
         device = choose_device(min(training.GPU, torch.cuda.device_count() - 1))
-        samples = scoring_samples(dataset, segment, training, inputs, labelled=False)
+        samples = scoring_samples(dataset, segment, training, inputs, False, self.read_grid)
         with torch.random.fork_rng([]):
             nets = [self._build(inputs).to(device).eval() for _ in self.weights]
         for net, weights in zip(nets, self.weights, strict=True):

@@ -1,6 +1,6 @@
 """What a network sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch import Tensor
 
@@ -14,14 +14,19 @@ class Batch:
         present: The stocks that others may hear from, ``(group, day, stock)``. Padding and suspended ones are not.
         concepts: Membership, bool ``(group, day, stock, concept)``.
         caps: Positive market caps in any unit, ``(group, day, stock)``.
+        context: Whatever else a model's ``Samples.context`` cuts for its network, by name.
     """
 
     history: Tensor
     present: Tensor
     concepts: Tensor
     caps: Tensor
+    context: dict[str, Tensor] = field(default_factory=dict)
 
     def split(self, days: int) -> list["Batch"]:
-        """The cross-sections, a few days at a time. ``history`` stays whole."""
+        """The cross-sections, a few days at a time. ``history`` and ``context`` stay whole."""
         parts = (tensor.split(days, 1) for tensor in (self.present, self.concepts, self.caps))
-        return [Batch(self.history, *part) for part in zip(*parts, strict=True)]
+        return [
+            Batch(self.history, present, concepts, caps, self.context)
+            for present, concepts, caps in zip(*parts, strict=True)
+        ]

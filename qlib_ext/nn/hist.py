@@ -12,6 +12,7 @@ from qlib_ext.bounds import Count, Fraction, Range
 from qlib_ext.nn.batch import Batch
 from qlib_ext.nn.cosine import Links, attend, nearest, unit
 from qlib_ext.nn.encoder import Encoder
+from qlib_ext.nn.network import Network
 
 MAX_PAIRS = 2**25  # stock pairs held at once; a whole market goes through a few days at a time
 
@@ -95,7 +96,7 @@ class Hidden(nn.Module):
         return self.share(directions, self.embed(concepts), followers[..., 0] > 0)
 
 
-class HISTNet(nn.Module):
+class HISTNet(Network):
     """``score = fc(y0 + y1 + y2)``; each module forecasts from what the ones before it left unexplained."""
 
     def __init__(self, features: int, heads: int, options: HISTOptions) -> None:

@@ -27,7 +27,7 @@ class Feed(nn.Module):
 
     def __init__(self, samples: Samples) -> None:
         super().__init__()
-        self.history = samples.history
+        self.history, self.context = samples.history, samples.context
         self.universes = [samples.scored] if samples.pool is None else [samples.scored, samples.pool]
         self.member = nn.Buffer(torch.from_numpy(np.stack(self.universes, -1) & ~samples.suspended[..., None]))
         self.chosen = nn.Buffer(torch.from_numpy(samples.concepts.chosen))
@@ -47,7 +47,8 @@ class Feed(nn.Module):
             size = cells(self.caps, scored_days, stocks).log().nan_to_num(torch.nan, torch.nan, torch.nan)
             size = size.where(present, torch.nan)
             caps = (size - size.nanmean(-1, keepdim=True)).nan_to_num().exp()
-        return Batch(self.history(plan[:, FIRST_DAY], days, stocks[:, 0]), present, concepts, caps)
+        context = {} if self.context is None else self.context(scored_days, stocks)
+        return Batch(self.history(plan[:, FIRST_DAY], days, stocks[:, 0]), present, concepts, caps, context)
 
 
 def locate(plan: Tensor, days: int) -> tuple[Tensor, Tensor]:

@@ -3,8 +3,8 @@
 import copy
 import itertools
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from qlib_ext.analysis.ic import rank_ic
 from qlib_ext.errors import DataError, TrainingError
+from qlib_ext.nn.network import Network
 from qlib_ext.training.checkpoint import Checkpoint
 from qlib_ext.training.cuda_graph import Replay
 from qlib_ext.training.device import choose_device, working_on
@@ -47,16 +48,19 @@ class Trainer:
 
     Args:
         settings: Whatever ``build`` depends on, as text, to tell this fit's checkpoint from others.
+        initial: Weights for the seeds to start from, in turn; by default random ones.
     """
 
     def __init__(
         self,
-        build: Callable[[], nn.Module],
+        build: Callable[[], Network],
         settings: str,
         train: Samples,
         valid: Samples | None,
         options: TrainingOptions,
+        initial: Sequence[Weights] = (),
     ) -> None:
+        self.initial = initial
         self.build, self.options, self.device = build, options, choose_device(options.GPU)
         self.seed = int(np.random.default_rng().integers(2**31)) if options.seed is None else options.seed
         assert train.labels is not None
@@ -64,9 +68,10 @@ class Trainer:
         self.feed = Feed(train)
         self.targets = Targets(train, self.feed.universes)
         self.schedule = Schedule(self.feed.universes, train.history.shared, options)
-        data = [*self.feed.buffers(), *self.targets.buffers()]
+        data = [*self.feed.buffers(), *self.targets.buffers(), *(w for start in initial for w in start.values())]
         self.scorer = None
         if valid is not None:
+            valid = _thinned(valid, options)
             assert valid.labels is not None
             self.valid_labels = rank_normalised(valid.labels[0], valid.scored)
             if np.isnan(self.valid_labels).all():
@@ -90,7 +95,10 @@ class Trainer:
         with working_on(self.device):
             for number in range(max(len(members) - 1, 0), self.options.n_seeds):
                 torch.manual_seed(self.seed + number)
-                step = Step(self.build().to(self.device), self.feed, self.targets, self.schedule.days, self.options)
+                net = self.build()
+                if self.initial:
+                    net.load_state_dict(self.initial[number % len(self.initial)])
+                step = Step(net.to(self.device), self.feed, self.targets, self.schedule.days, self.options)
                 if number < len(members):
                     step.load_state_dict(saved["step"])
                 else:
@@ -132,7 +140,11 @@ class Trainer:
                 f"Lower lr (now {self.options.lr:g}), or normalise the features."
             )
         member.recent = [*member.recent, weights][-self.options.average_epochs :]
-        weights = {name: torch.stack([each[name] for each in member.recent]).mean(0) for name in weights}
+        weights = weights | {
+            name: torch.stack([each[name] for each in member.recent]).mean(0)
+            for name, tensor in weights.items()
+            if tensor.is_floating_point()
+        }
         point = {"train_loss": loss}
         if self.scorer is not None:
             candidate.load_state_dict(weights)
@@ -143,3 +155,12 @@ class Trainer:
             member.best_epoch, member.best = len(member.curve), weights
         member.curve.append(point)
         return point
+
+
+def _thinned(valid: Samples, options: TrainingOptions) -> Samples:
+    """Every ``valid_every``-th day. Shared history would save nothing by skipping days, so it keeps them all."""
+    if valid.history.shared:
+        return valid
+    scored = valid.scored.copy()
+    scored[(np.arange(len(scored)) - scored.any(axis=1).argmax()) % options.valid_every > 0] = False
+    return replace(valid, scored=scored)

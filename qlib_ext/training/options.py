@@ -22,6 +22,8 @@ class TrainingOptions:
     group_size: Count = 320
 
     n_epochs: Count = 15
+    epoch_steps: Count | None = None
+    valid_every: Count = 1
     early_stop: Count = 10
     lr: Positive = 3e-3
     weight_decay: NotNegative = 0.01

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from torch import nn
 
 from qlib_ext.data.concepts import Concepts
 from qlib_ext.training.history import History
@@ -21,6 +22,7 @@ class Samples:
         labels: ``(head, day, stock)``; NaN where unknown, or reaching past the segment's end.
         pool: The cells of a wider universe to train on as well.
         weights: Each cell's weight in the loss.
+        context: Called with days ``(group, day)`` and stocks ``(group, 1, stock)``, it gives ``Batch.context``.
     """
 
     days: pd.DatetimeIndex
@@ -33,3 +35,4 @@ class Samples:
     labels: np.ndarray | None = None
     pool: np.ndarray | None = None
     weights: np.ndarray | None = None
+    context: nn.Module | None = None

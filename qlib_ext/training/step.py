@@ -5,6 +5,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
+from qlib_ext.nn.network import Network
 from qlib_ext.training.device import half_precision
 from qlib_ext.training.feed import Feed
 from qlib_ext.training.options import TrainingOptions
@@ -17,7 +18,7 @@ class Step:
     It reads nothing back from the device and keeps every shape fixed, so a CUDA graph can replay it.
     """
 
-    def __init__(self, net: nn.Module, feed: Feed, targets: Targets, days: int, options: TrainingOptions) -> None:
+    def __init__(self, net: Network, feed: Feed, targets: Targets, days: int, options: TrainingOptions) -> None:
         self.net, self.feed, self.targets, self.days, self.options = net.train(), feed, targets, days, options
         self.device = feed.member.device
         self.half = half_precision(options.precision, self.device)
@@ -33,10 +34,9 @@ class Step:
 
     def __call__(self, plan: Tensor) -> Tensor:
         options, weights = self.options, list(self.net.parameters())
-        batch = self.feed(plan, self.days)
+        batch, labels = self.feed(plan, self.days), self.targets(plan, self.days)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.half, cache_enabled=False):
-            scores = self.net(batch)
-        loss = self.targets(scores, plan)
+            loss = self.net.loss(batch, labels)
         self.optimiser.zero_grad()
         loss.backward()
         if options.clip_value is not None:
@@ -50,6 +50,8 @@ class Step:
             rate = (4 / (self.count + 3)).clamp_min(1 - options.ema_decay)
             for average, weight in zip(self.average.parameters(), weights, strict=True):
                 average.lerp_(weight, rate)
+            for average, statistic in zip(self.average.buffers(), self.net.buffers(), strict=True):
+                average.copy_(statistic)  # batch norm's, which are moving averages already
         return loss.detach()
 
     def state_dict(self) -> dict:

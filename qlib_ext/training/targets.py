@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from qlib_ext.analysis.ic import ranks
 from qlib_ext.errors import DataError
+from qlib_ext.nn.losses import Labels
 from qlib_ext.training.feed import PADDING, STOCKS, UNIVERSE, locate
 from qlib_ext.training.history import cells
 from qlib_ext.training.samples import Samples
@@ -25,7 +26,7 @@ def rank_normalised(labels: np.ndarray, member: np.ndarray) -> np.ndarray:
 
 
 class Targets(nn.Module):
-    """Labels ranked within each universe and day, and the loss against them."""
+    """Labels ranked within each universe and day."""
 
     def __init__(self, samples: Samples, universes: list[np.ndarray]) -> None:
         super().__init__()
@@ -40,16 +41,13 @@ class Targets(nn.Module):
         self.values = nn.Buffer(torch.from_numpy(values).flatten(0, 1))
         self.weights = None if samples.weights is None else nn.Buffer(torch.from_numpy(samples.weights))
 
-    def forward(self, scores: Tensor, plan: Tensor) -> Tensor:
-        """The weighted mean squared error of each cross-section and head, averaged over those that have labels."""
-        days, stocks = locate(plan, scores.shape[1])
-        targets = cells(self.values, days + plan[:, UNIVERSE, None] * self.days, stocks)
-        known = (plan[:, None, STOCKS:, None] != PADDING) & (targets == targets)
-        errors = (scores.float() - targets.nan_to_num()).square() * known
-        if self.weights is not None:
-            errors = errors * cells(self.weights, days, stocks)[..., None]
-        count = known.sum(-2)
-        return (errors.sum(-2) / count.clamp_min(1)).sum() / (count > 0).sum().clamp_min(1)
+    def forward(self, plan: Tensor, length: int) -> Labels:
+        """The labels of the batch that ``Feed`` cuts from the same plan and number of days."""
+        days, stocks = locate(plan, length)
+        values = cells(self.values, days + plan[:, UNIVERSE, None] * self.days, stocks)
+        known = (plan[:, None, STOCKS:, None] != PADDING) & (values == values)
+        weights = None if self.weights is None else cells(self.weights, days, stocks)[..., None]
+        return Labels(values.where(known, 0), known, weights)
 
 
 def _count_gaps(samples: Samples, usable: np.ndarray) -> None:

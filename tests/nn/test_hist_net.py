@@ -96,7 +96,7 @@ def test_scores_and_gradients_follow_the_equations(options):
 
 
 def taken(batch, order):
-    return Batch(*(tensor[:, :, order] for tensor in vars(batch).values()))
+    return Batch(*(tensor[:, :, order] for tensor in (batch.history, batch.present, batch.concepts, batch.caps)))
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)

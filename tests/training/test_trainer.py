@@ -159,7 +159,7 @@ def test_the_loss_is_each_days_squared_error_against_ranks():
     data.labels[0, 0, :2], data.labels[0, 1], data.labels[0, 2, 3] = [np.nan, np.inf], 0.5, data.labels[0, 2, 4]
     scores = torch.randn(1, 3, 8, 1)
 
-    loss = Targets(data, [data.scored])(scores, pack([(0, 0, np.arange(6))], 8))
+    loss = Targets(data, [data.scored])(pack([(0, 0, np.arange(6))], 8), 3).squared_error(scores)
 
     errors = []
     for day in (0, 2):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from torch import nn
 
 from qlib_ext.data.concepts import Concepts
 from qlib_ext.data.market import Market
@@ -27,7 +28,9 @@ class Grid:
     market: Market | None
     labels: np.ndarray | None
     pool: np.ndarray | None = None
+    context: nn.Module | None = None
 
     def samples(self, concepts: Concepts, caps: np.ndarray | None, labels: np.ndarray | None) -> Samples:
         suspended = np.zeros_like(self.scored) if self.market is None else self.market.suspended()
-        return Samples(self.days, self.stocks, self.history, self.scored, suspended, concepts, caps, labels, self.pool)
+        cells = self.days, self.stocks, self.history, self.scored, suspended
+        return Samples(*cells, concepts, caps, labels, self.pool, context=self.context)

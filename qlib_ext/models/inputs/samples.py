@@ -1,6 +1,7 @@
 """The one way from a Qlib dataset to ``Samples``."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,15 +44,39 @@ def additions_of(dataset: Any) -> Additions:
     return Additions(**getattr(dataset.handler, "additions", {}))
 
 
+def read_grid(
+    dataset: Any, segment: Segment, options: TrainingOptions, shared: bool, labelled: bool, training: bool
+) -> Grid:
+    """A segment's cells and history. ``labelled`` adds the dataset's labels, and ``training`` its wider universe."""
+    pool = additions_of(dataset).train_instruments if training else None
+    if _reads_panel(dataset) and (shared or cuts_windows(dataset.handler)):
+        series = len(BARS) + len(_expressions(dataset))
+        if options.d_feat not in (None, series):
+            raise ConfigError(f"d_feat is {options.d_feat}, but the handler has {series} series. Leave it out.")
+        return panel_grid(dataset.handler, segment, options, shared, labelled, pool)
+    if shared or pool is not None:
+        raise ConfigError(
+            f"{'Shared history' if shared else 'train_instruments'} needs a plain DatasetH on a daily handler from "
+            "qlib_ext.handlers, with no processor that needs the whole DataFrame; it would have to be skipped. "
+            + ('Change the dataset, or fit with "history: window".' if shared else "Drop one or the other.")
+        )
+    return frame_grid(dataset, segment, options.d_feat, labelled, training)
+
+
 def training_samples(
-    dataset: Any, options: TrainingOptions, uses_concepts: bool, uses_caps: bool, reweighter: Any = None
+    dataset: Any,
+    options: TrainingOptions,
+    uses_concepts: bool,
+    uses_caps: bool,
+    reweighter: Any = None,
+    read: Callable[..., Grid] = read_grid,
 ) -> tuple[Samples, Inputs]:
     segment, additions = resolve(dataset, "train"), additions_of(dataset)
     shared = options.history == "shared" or (options.history == "auto" and _reads_panel(dataset))
     check_order(dataset)
     if not shared:
         check_fit_dates(dataset)
-    grid = _grid(dataset, segment, options, shared, labelled=True, training=True)
+    grid = read(dataset, segment, options, shared, labelled=True, training=True)
     if shared and (skipped := feature_processors(dataset.handler, DataHandlerLP.DK_L)):
         logger.warning(
             "Shared history normalises its own daily features, so it leaves out the handler's %s. "
@@ -67,8 +92,15 @@ def training_samples(
     return samples, Inputs(shared, grid.history.names, _expressions(dataset), sources, caps is not None, len(labels))
 
 
-def scoring_samples(dataset: Any, segment: Any, options: TrainingOptions, inputs: Inputs, labelled: bool) -> Samples:
-    grid = _grid(dataset, resolve(dataset, segment), options, inputs.shared, labelled, training=False)
+def scoring_samples(
+    dataset: Any,
+    segment: Any,
+    options: TrainingOptions,
+    inputs: Inputs,
+    labelled: bool,
+    read: Callable[..., Grid] = read_grid,
+) -> Samples:
+    grid = read(dataset, resolve(dataset, segment), options, inputs.shared, labelled, training=False)
     expressions = _expressions(dataset)
     if grid.history.names != inputs.features or expressions != inputs.expressions:
         now, then = {*grid.history.names, *expressions.values()}, {*inputs.features, *inputs.expressions.values()}
@@ -88,24 +120,6 @@ def _reads_panel(dataset: Any) -> bool:
     """Whether the panel holds all that the dataset means: nothing of the user's own acts on its DataFrame."""
     plain = type(dataset) is DatasetH and not dataset.fetch_kwargs
     return plain and isinstance(dataset.handler, Alpha360) and dataset.handler.lazy
-
-
-def _grid(
-    dataset: Any, segment: Segment, options: TrainingOptions, shared: bool, labelled: bool, training: bool
-) -> Grid:
-    pool = additions_of(dataset).train_instruments if training else None
-    if _reads_panel(dataset) and (shared or cuts_windows(dataset.handler)):
-        series = len(BARS) + len(_expressions(dataset))
-        if options.d_feat not in (None, series):
-            raise ConfigError(f"d_feat is {options.d_feat}, but the handler has {series} series. Leave it out.")
-        return panel_grid(dataset.handler, segment, options, shared, labelled, pool)
-    if shared or pool is not None:
-        raise ConfigError(
-            f"{'Shared history' if shared else 'train_instruments'} needs a plain DatasetH on a daily handler from "
-            "qlib_ext.handlers, with no processor that needs the whole DataFrame; it would have to be skipped. "
-            + ('Change the dataset, or fit with "history: window".' if shared else "Drop one or the other.")
-        )
-    return frame_grid(dataset, segment, options.d_feat, labelled, training)
 
 
 def _labels(dataset: Any, grid: Grid, options: TrainingOptions, horizons: tuple[int, ...]) -> np.ndarray:
