@@ -112,6 +112,12 @@ class RankingModel(Model):
         index = row_index(samples.days, samples.stocks, samples.scored)
         return pd.Series(scorer.blended(nets, self._blend())[samples.scored], index, name="score")
 
+    def _modules(self, samples: Samples, scorer: Scorer, nets: list[Any]) -> pd.DataFrame:
+        """For networks with ``parts`` and their ``contributions``: each part of each score."""
+        parts = scorer.blended([net.contributions for net in nets], self._blend())
+        index = row_index(samples.days, samples.stocks, samples.scored)
+        return pd.DataFrame(parts[samples.scored], index, list(nets[0].parts))
+
     def _initial_weights(self, other: "RankingModel", inputs: Inputs) -> list[dict[str, torch.Tensor]]:
         ours = type(self), self.shape, inputs.features, inputs.heads
         if (type(other), other.shape, other.inputs.get("features"), other.inputs.get("heads")) != ours:

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from qlib.data.dataset import DatasetH
 
-from qlib_ext.data.panel import row_index
 from qlib_ext.models.base import RankingModel
 from qlib_ext.nn.hist import HISTNet, HISTOptions
 
@@ -26,11 +25,9 @@ class HIST(RankingModel):
             the ``concept`` that it joined, and their ``similarity``.
         """
         samples, scorer, nets = self._scoring(dataset, segment)
-        parts = scorer.blended([net.contributions for net in nets], self._blend())
-        index = row_index(samples.days, samples.stocks, samples.scored)
-        tables = {"modules": pd.DataFrame(parts[samples.scored], index, nets[0].parts)}
+        tables = {"modules": self._modules(samples, scorer, nets)}
         if self.shape["hidden"]:
-            stocks, links = scorer.last_day(nets[0].founders)
+            _, stocks, links = scorer.last_day(nets[0].founders)
             linked = ~np.isnan(links[:, 0])
             founders = stocks[links[linked, 0].astype(int)]
             tables["hidden_concepts"] = pd.DataFrame(

@@ -59,12 +59,12 @@ class Scorer:
         result[~self.scored] = np.nan
         return result
 
-    def last_day(self, function: Callable[[Batch], Tensor]) -> tuple[np.ndarray, np.ndarray]:
-        """The stocks of the last batch, in its order, and ``function``'s values for them on the last scored day."""
+    def last_day(self, function: Callable[[Batch], Tensor]) -> tuple[int, np.ndarray, np.ndarray]:
+        """The last scored day, the stocks of its batch in that batch's order, and ``function``'s values for them."""
         first, stop, stocks = self.groups[-1]
         days = np.flatnonzero(self.scored[first:stop].any(axis=1))[-1] + 1
         batch = self.feed(pack([(0, first, stocks)], len(stocks)).to(self.device), int(days))
-        return stocks, _run(function, batch)[0, -1]
+        return first + int(days) - 1, stocks, _run(function, batch)[0, -1]
 
     def blended(self, functions: Sequence[Callable[[Batch], Tensor]], blend: list[float]) -> np.ndarray:
         """The mean of ``functions``, whose last axis has the heads, with those weighted: ``(day, stock, ...)``."""
