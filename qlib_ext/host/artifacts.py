@@ -3,6 +3,7 @@
 import pickle
 import tempfile
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
@@ -17,11 +18,17 @@ def delete(recorder: MLflowRecorder, folder: str, names: Iterable[str]) -> None:
 
 
 def load_plain(recorder: MLflowRecorder, name: str) -> Any:
+    """``read_plain`` for one of a run's files, wherever they are kept."""
+    with tempfile.TemporaryDirectory() as scratch:
+        return read_plain(recorder.download_artifact(name, scratch))
+
+
+def read_plain(path: str | Path) -> Any:
     """The dicts, lists, text and numbers of a pickle, with a blank for any other object.
 
     ``qrun``'s config holds the fitted model and its dataset, whose classes may be slow or impossible to import.
     """
-    with tempfile.TemporaryDirectory() as scratch, open(recorder.download_artifact(name, scratch), "rb") as file:
+    with open(path, "rb") as file:
         return _PlainUnpickler(file).load()
 
 

@@ -19,7 +19,7 @@ ARITHMETIC = {ops.Add: np.add, ops.Sub: np.subtract, ops.Mul: np.multiply, ops.D
 
 def reach(expression: str) -> tuple[int, int]:
     """How many days before and after its own a value reads."""
-    tree = _parse(expression)
+    tree = parse(expression)
     before, after = tree.get_extended_window_size()
     return before, max(after, _ahead(tree))
 
@@ -44,7 +44,7 @@ def evaluate(
         from_start: Read each stock's whole past. Qlib cuts the memory of ``EMA`` and of expanding windows short at the
             start of the request, so that a day's value depends on where that is.
     """
-    trees = [_parse(expression) for expression in expressions]
+    trees = [parse(expression) for expression in expressions]
     fields = [_array_fields(tree) for tree in trees]
     before, after = np.max([tree.get_extended_window_size() for tree in trees], axis=0)
     span = provider.days(days[0], days[-1], before=before, after=after)
@@ -59,7 +59,7 @@ def evaluate(
     return values
 
 
-def _parse(expression: str) -> Expression:
+def parse(expression: str) -> Expression:
     try:
         tree = ExpressionD.get_expression_instance(expression)
     except (AttributeError, NameError, SyntaxError, TypeError) as error:
@@ -108,11 +108,12 @@ class _ProviderField(Feature):
         return pd.Series(values, pd.RangeIndex(first, first + len(values))).loc[start_index:end_index]
 
 
-def _reading(node: Expression, provider: Provider) -> Expression:
+def reading(node: Expression, provider: Provider) -> Expression:
+    """A copy of an expression whose fields come from ``provider``."""
     if type(node) is Feature:
         return _ProviderField(str(node)[1:], provider)
     node = copy.copy(node)
-    vars(node).update({k: _reading(v, provider) for k, v in vars(node).items() if isinstance(v, Expression)})
+    vars(node).update({k: reading(v, provider) for k, v in vars(node).items() if isinstance(v, Expression)})
     return node
 
 
@@ -123,7 +124,7 @@ def _by_stock(
     first = provider.calendar.get_loc(days[0])
     positions = pd.RangeIndex(first, first + len(days))
     start = 0 if from_start else max(first - before, 0)
-    tree = _reading(tree, provider)
+    tree = reading(tree, provider)
     values = np.empty((len(stocks), len(days)), np.float32)
     for row, stock in zip(values, stocks, strict=True):
         row[:] = tree.load(stock, start, positions[-1] + after, "day").reindex(positions)

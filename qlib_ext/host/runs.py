@@ -2,10 +2,11 @@
 
 import os
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from qlib_ext.errors import ConfigError, DataError
 from qlib_ext.host.quiet import quieten_libraries
@@ -16,6 +17,20 @@ if TYPE_CHECKING:
     from qlib.workflow.recorder import MLflowRecorder
 
 RUNS_LISTED = 5
+SQLITE = "sqlite:///"
+ARGV = "cmd-sys.argv"
+
+
+class StoredRun(NamedTuple):
+    """``started`` is in milliseconds since 1970; ``command`` is the command line, as Qlib logs it."""
+
+    id: str
+    name: str
+    status: str
+    started: int
+    artifact_uri: str
+    command: str | None
+    tags: dict[str, str]
 
 
 def store_uri(path: Path) -> str:
@@ -27,7 +42,7 @@ def store_uri(path: Path) -> str:
     for database in (path, path / "mlflow.db"):
         if database.is_file():
             _check_database(database)
-            return f"sqlite:///{database}"
+            return f"{SQLITE}{database}"
     for folder in (path / "mlruns", path):
         if any(folder.glob("[0-9]*/meta.yaml")):
             os.environ.setdefault("MLFLOW_ALLOW_FILE_STORE", "true")
@@ -35,35 +50,70 @@ def store_uri(path: Path) -> str:
     raise DataError(f"No runs in {path}: it has no mlflow.db or mlruns. Go to where qrun ran, or name it with --store.")
 
 
+def stored_runs(uri: str) -> list[StoredRun]:
+    """The runs that are not deleted, newest first. A database is read directly: MLflow takes a second to open one."""
+    if not uri.startswith(SQLITE):
+        found = [(run.info, run.data.params.get(ARGV), run.data.tags) for run in _searched(uri)]
+        return [StoredRun(i.run_id, i.run_name, i.status, i.start_time, i.artifact_uri, *rest) for i, *rest in found]
+    with closing(sqlite3.connect(uri.removeprefix(SQLITE))) as database:
+        tags: dict[str, dict[str, str]] = defaultdict(dict)
+        for run, key, value in database.execute("SELECT run_uuid, key, value FROM tags"):
+            tags[run][key] = value
+        rows = database.execute(
+            "SELECT runs.run_uuid, name, status, start_time, artifact_uri, value FROM runs "
+            "LEFT JOIN params ON params.run_uuid = runs.run_uuid AND key = ? "
+            "WHERE lifecycle_stage = 'active' ORDER BY start_time DESC",
+            [ARGV],
+        )
+        return [StoredRun._make((*row, tags[row[0]])) for row in rows]
+
+
+def named_run(runs: list[StoredRun], wanted: str, uri: str) -> StoredRun:
+    """The one run with this name, id or start of an id."""
+    found = [run for run in runs if run.name == wanted] or [run for run in runs if run.id.startswith(wanted)]
+    if not found:
+        raise ConfigError(f'"{wanted}" is neither a file nor a run in {uri}. Its newest runs:{listed(runs)}')
+    if len(found) > 1:
+        raise ConfigError(f'{len(found)} runs match "{wanted}". Name one by its id:{listed(found)}')
+    return found[0]
+
+
 def find_run(store: Path, wanted: str | None) -> "MLflowRecorder":
     """The run with this id, start of an id, or name; with None, the newest that has predictions."""
     uri = store_uri(store)
+    with _client(uri) as client:
+        runs = stored_runs(uri)
+        if wanted is None:
+            scored = (run for run in runs if any(file.path == "pred.pkl" for file in client.list_artifacts(run.id)))
+            if (found := next(scored, None)) is None:
+                raise DataError(
+                    f"None of the {len(runs)} runs in {uri} has a pred.pkl. Run a workflow with SignalRecord."
+                )
+        else:
+            found = named_run(runs, wanted, uri)
+        run = client.get_run(found.id)
+    from qlib.workflow.recorder import MLflowRecorder
+
+    return MLflowRecorder(run.info.experiment_id, uri, mlflow_run=run)
+
+
+def listed(runs: list[StoredRun]) -> str:
+    return "".join(f"\n  {run.id[:8]}  {run.name}" for run in runs[:RUNS_LISTED]) or " none."
+
+
+@contextmanager
+def _client(uri: str) -> Iterator["MlflowClient"]:
     # MLflow reads these as it is imported.
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
     quieten_libraries()
     from mlflow import MlflowClient
     from mlflow.exceptions import MlflowException
-    from qlib.workflow.recorder import MLflowRecorder
 
     try:
-        client = MlflowClient(uri)
-        runs = list(_newest_first(client))
+        yield MlflowClient(uri)
     except MlflowException as error:
         raise DataError(f"MLflow cannot read {uri}: {error}") from error
-    if wanted is None:
-        scored = (run for run in runs if any(f.path == "pred.pkl" for f in client.list_artifacts(run.info.run_id)))
-        if (run := next(scored, None)) is None:
-            raise DataError(f"None of the {len(runs)} runs in {uri} has a pred.pkl. Run a workflow with SignalRecord.")
-    else:
-        found = [run for run in runs if run.info.run_name == wanted]
-        found = found or [run for run in runs if run.info.run_id.startswith(wanted)]
-        if not found:
-            raise ConfigError(f'"{wanted}" is neither a file nor a run in {uri}. Its newest runs:{_listed(runs)}')
-        if len(found) > 1:
-            raise ConfigError(f'{len(found)} runs match "{wanted}". Name one by its id:{_listed(found)}')
-        run = found[0]
-    return MLflowRecorder(run.info.experiment_id, uri, mlflow_run=run)
 
 
 def _check_database(path: Path) -> None:
@@ -75,14 +125,11 @@ def _check_database(path: Path) -> None:
         raise DataError(f"{path} is not an MLflow store ({error}). Name the right one with --store.") from error
 
 
-def _newest_first(client: "MlflowClient") -> Iterator["Run"]:
-    experiments, token = [experiment.experiment_id for experiment in client.search_experiments()], None
-    while True:
-        page = client.search_runs(experiments, order_by=["start_time DESC"], page_token=token)
-        yield from page
-        if not (token := page.token):
-            return
-
-
-def _listed(runs: list["Run"]) -> str:
-    return "".join(f"\n  {run.info.run_id[:8]}  {run.info.run_name}" for run in runs[:RUNS_LISTED]) or " none."
+def _searched(uri: str) -> Iterator["Run"]:
+    with _client(uri) as client:
+        experiments, token = [experiment.experiment_id for experiment in client.search_experiments()], None
+        while True:
+            page = client.search_runs(experiments, order_by=["start_time DESC"], page_token=token)
+            yield from page
+            if not (token := page.token):
+                return

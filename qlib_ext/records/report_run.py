@@ -14,7 +14,7 @@ from qlib_ext.analysis.factor import Tables
 from qlib_ext.analysis.options import FactorOptions
 from qlib_ext.errors import ConfigError, DataError
 from qlib_ext.host.artifacts import load_plain
-from qlib_ext.portfolio.settings import Settings
+from qlib_ext.host.task import backtest_settings, class_name, fitted_segments, part, record_kwargs
 from qlib_ext.records.factor import FactorRecord
 from qlib_ext.report.run import Run
 
@@ -41,19 +41,19 @@ def read_run(recorder: MLflowRecorder) -> Run:
     task, run = load("task", {}), recorder.client.get_run(recorder.id)
     name, tags = run.info.run_name, dict(run.data.tags)
     if "provider" not in tags and "config" in saved:
-        folder = _part(load_plain(recorder, "config"), "qlib_init", "provider_uri")
-        if isinstance(folder := _part(folder, "day") or folder, str):
+        folder = part(load_plain(recorder, "config"), "qlib_init", "provider_uri")
+        if isinstance(folder := part(folder, "day") or folder, str):
             tags["provider"] = folder
     return Run(
         name=recorder.client.get_experiment(run.info.experiment_id).name if name == "mlflow_recorder" else name,
         origin=f"run {recorder.id[:8]} of {recorder.start_time[:16]}",
         predictions=load("pred.pkl"),
         label=load("label.pkl"),
-        model=_class_name(task.get("model")),
-        segments=_segments(task),
+        model=class_name(task.get("model")),
+        segments=fitted_segments(task),
         tags=tags,
         curves=_curves(recorder, [metric for metric in run.data.metrics if CURVES.fullmatch(metric)]),
-        settings=_settings(load("portfolio_analysis/backtest_summary.pkl"), task),
+        settings=backtest_settings(load("portfolio_analysis/backtest_summary.pkl"), task),
         own_report=load("portfolio_analysis/report_normal_1day.pkl"),
         options=_options(recorder, task),
         explanation=_explanation(load(EXPLANATION), recorder.id),
@@ -71,56 +71,15 @@ def _explanation(stored: Mapping | None, run_id: str) -> Tables:
     return {} if stored is None else stored["tables"]
 
 
-def _settings(summary: Mapping | None, task: Mapping) -> Settings | None:
-    """As ``FastPortAnaRecord`` saved them, else from the config of the task's backtest, if it can be used."""
-    if summary is not None:
-        return Settings.from_dict(summary["settings"])
-    if (kwargs := _record_kwargs(task, "PortAnaRecord")) is not None:
-        with suppress(ConfigError):
-            return Settings.of(kwargs.get("config"), kwargs.get("exchange_rules"))
-    return None
-
-
 def _options(recorder: MLflowRecorder, task: Mapping) -> FactorOptions:
     """As ``FactorRecord`` saved them, else as the task gives them to it. A run that they stopped still has scores."""
     if (saved := FactorRecord(recorder).saved_options()) is not None:
         return saved
     with suppress(ConfigError):
-        return FactorRecord(recorder, **_record_kwargs(task, "FactorRecord") or {}).options
+        return FactorRecord(recorder, **record_kwargs(task, "FactorRecord") or {}).options
     return FactorOptions()
-
-
-def _record_kwargs(task: Mapping, name: str) -> Mapping | None:
-    """The arguments of the task's first record whose class ends in ``name``."""
-    records = task.get("record") or []
-    for record in [records] if isinstance(records, Mapping) else records:
-        if _class_name(record).endswith(name):
-            return _part(record, "kwargs") or {}
-    return None
-
-
-def _segments(task: Mapping) -> dict[str, tuple[pd.Timestamp, pd.Timestamp]]:
-    spans = {name: _part(task, "dataset", "kwargs", "segments", name) for name in ("train", "valid")}
-    days = {
-        name: pd.to_datetime(list(map(str, span)), errors="coerce", format="ISO8601")
-        for name, span in spans.items()
-        if isinstance(span, list | tuple)
-    }
-    return {name: (ends[0], ends[-1]) for name, ends in days.items() if ends.notna().all()}
 
 
 def _curves(recorder: MLflowRecorder, metrics: list[str]) -> pd.DataFrame:
     histories = {metric: recorder.client.get_metric_history(recorder.id, metric) for metric in metrics}
     return pd.DataFrame({name: {m.step: m.value for m in points} for name, points in histories.items()}).sort_index()
-
-
-def _class_name(config: Any) -> str:
-    kind = _part(config, "class") or ""
-    return getattr(kind, "__name__", str(kind)).rpartition(".")[2]
-
-
-def _part(config: Any, *keys: str) -> Any:
-    """``config[key][key]...``, or None: in a task, any part may be missing or a ready-made object."""
-    for key in keys:
-        config = config.get(key) if isinstance(config, Mapping) else None
-    return config
