@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from qlib_ext.portfolio.market import Market
+from qlib_ext.portfolio.options import Costs, TopK
 from qlib_ext.portfolio.rules import Cause
 
 NONE, LIMIT_UP, LIMIT_DOWN = int(Cause.NONE), int(Cause.LIMIT_UP), int(Cause.LIMIT_DOWN)
@@ -37,16 +38,31 @@ class Plan(NamedTuple):
     min_cost: float
     impact_cost: float
 
+    @classmethod
+    def of(cls, strategy: TopK, costs: Costs) -> "Plan":
+        return cls(
+            int(strategy.topk),
+            ALL_OUTSIDE_TOP if strategy.n_drop is None else int(strategy.n_drop),
+            float(strategy.hold_thresh),
+            float(strategy.risk_degree),
+            bool(strategy.only_tradable),
+            float(costs.open_cost),
+            float(costs.close_cost),
+            float(costs.min_cost),
+            float(costs.impact_cost),
+        )
+
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def trade(
-    ranked: np.ndarray, scored: np.ndarray, market: Market, plan: Plan, cash: float
+    ranked: np.ndarray, scored: np.ndarray, market: Market, plan: Plan, cash: float, opening: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Run the account; returns ``DAY``, ``ORDER`` and ``HOLDING`` rows.
 
     Args:
         ranked: Each day's stocks, best first, ``(day, stock)``.
         scored: Whether a stock is on offer that day, ``(day, stock)``.
+        opening: ``HOLDING`` rows for what is held before the first day.
     """
     n_days, n_stocks = ranked.shape
     days = np.zeros(n_days, DAY)
@@ -54,7 +70,10 @@ def trade(
     n_orders = n_holdings = 0
     amounts: np.ndarray = np.zeros(n_stocks)
     prices, ages = np.zeros(n_stocks), np.zeros(n_stocks, np.int32)
-    held: np.ndarray = np.empty(0, np.int64)
+    for holding in opening:
+        amounts[holding.stock], prices[holding.stock] = holding.amount, holding.price
+        ages[holding.stock] = holding.days_held
+    held = np.flatnonzero(amounts)
 
     for day in range(n_days):
         if n_orders + 2 * n_stocks > len(orders):

@@ -64,18 +64,8 @@ class Simulator:
             ranked, scored = self._rank(Signal.of(scores, self.quotes.provider))
         if isinstance(rules, ExchangeRules) and self.indices.any():
             scored = scored & ~self.indices
-        plan = kernel.Plan(
-            int(strategy.topk),
-            kernel.ALL_OUTSIDE_TOP if strategy.n_drop is None else int(strategy.n_drop),
-            float(strategy.hold_thresh),
-            float(strategy.risk_degree),
-            bool(strategy.only_tradable),
-            float(costs.open_cost),
-            float(costs.close_cost),
-            float(costs.min_cost),
-            float(costs.impact_cost),
-        )
-        days, orders, holdings = kernel.trade(ranked, scored, self._market(rules), plan, float(account))
+        plan, nothing = kernel.Plan.of(strategy, costs), np.empty(0, kernel.HOLDING)
+        days, orders, holdings = kernel.trade(ranked, scored, self._market(rules), plan, float(account), nothing)
         bench = self._qlib_bench if isinstance(rules, QlibRules) else self._bench
         return Result(daily_report(days, account, bench, self.days), account, self.quotes.stocks, orders, holdings)
 
