@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from qlib_ext.report import charts, published, verdict
+from qlib_ext.report.embedding import embedding_blocks
 from qlib_ext.report.explanation import largest_concepts
 from qlib_ext.report.findings import Findings
 from qlib_ext.report.page import Chart, Page, Section, Table, number
+from qlib_ext.report.prototypes import prototypes_table
 
 Blocks = Iterator[Chart | Table]
 
@@ -49,6 +51,7 @@ def report_page(findings: Findings) -> Page:
         "Costs and settings": _costs,
         "Styles and industries": _styles,
         "Model": _model,
+        "Embeddings from fund holdings": embedding_blocks,
         "Latest holdings": _holdings,
     }
     return Page(
@@ -254,6 +257,8 @@ def _model(findings: Findings) -> Blocks:
         note = "Stocks that the model linked on the last day by what their known concepts leave unexplained."
         title = "The largest hidden concepts"
         yield Table("hidden_concepts", title, concepts, columns, note, limit=CONCEPTS_SHOWN, wide=True)
+    if "exposures" in explanation:
+        yield prototypes_table(explanation["exposures"], findings.industries)
 
 
 def _holdings(findings: Findings) -> Blocks:

@@ -8,7 +8,7 @@ from qlib_ext.analysis.factor import Tables
 def summarise(explained: Tables) -> Tables:
     """From a model's ``explain``, what a report needs, small enough to keep with the run."""
     kept = {"module_shares": module_shares(explained["modules"])} if "modules" in explained else {}
-    return kept | {name: table for name, table in explained.items() if name == "hidden_concepts" and len(table)}
+    return kept | {name: table for name, table in explained.items() if name != "modules" and len(table)}
 
 
 def module_shares(modules: pd.DataFrame) -> pd.DataFrame:
