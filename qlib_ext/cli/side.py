@@ -93,6 +93,26 @@ def show(
     sys.stdout.write(to_csv(rows.sort_values(order)))
 
 
+@app.command()
+def neighbours(
+    stock: Annotated[str, typer.Argument(help="Such as SH600036 or 600036.SH.")],
+    date: Annotated[str | None, typer.Option(metavar="DAY", help="By default, after the newest filing.")] = None,
+    count: Annotated[int, typer.Option(min=1, help="How many to print.")] = 10,
+    provider: ProviderOption = None,
+) -> None:
+    """Print, as CSV, the stocks that are held by the same kind of funds as this one."""
+    from qlib_ext.data.csv import to_csv
+    from qlib_ext.data.embedding import Holdings
+    from qlib_ext.data.side import SideStore
+    from qlib_ext.importers.codes import OTHER, stock_code
+    from qlib_ext.importers.options import parse_day
+
+    holdings = Holdings(SideStore(provider))
+    embedding = holdings.embedding(holdings.refit_days[-1] if date is None else parse_day(date))
+    closest = embedding.neighbours((stock_code(stock) or stock).removeprefix(OTHER), count)
+    sys.stdout.write(to_csv(closest.astype(float).round(4).reset_index()))
+
+
 def _pairs(option: str, given: list[str] | None) -> dict[str, str]:
     for pair in given or []:
         if not all(pair.partition("=")):

@@ -32,6 +32,11 @@ class Concepts:
     def none(cls, days: int, stocks: int) -> "Concepts":
         return cls(np.zeros((days, stocks), np.int32), np.zeros((1, 1), bool))
 
+    @classmethod
+    def clustered(cls, chosen: np.ndarray) -> "Concepts":
+        """From each cell's one cluster, counted from 1."""
+        return cls(chosen, np.eye(CLUSTERS + 1, CLUSTERS, -1, dtype=bool))
+
 
 def from_tables(tables: Sequence[tuple[Timeline, str]], days: pd.DatetimeIndex, stocks: pd.Index) -> Concepts:
     """Memberships as known on each day. Each table comes with the column that names its concepts."""
@@ -68,7 +73,7 @@ def from_comovement(panel: Panel, market: np.ndarray, skip: int = 0) -> Concepts
             columns = np.flatnonzero(market[start - 1])
             closes = panel["close"][max(start - CLUSTER_DAYS, 0) : start, columns]
             chosen[max(start - skip, 0) : stop - skip, columns] = _clusters(closes)
-    return Concepts(chosen, np.eye(CLUSTERS + 1, CLUSTERS, -1, dtype=bool))
+    return Concepts.clustered(chosen)
 
 
 def _clusters(closes: np.ndarray) -> np.ndarray:
@@ -83,14 +88,18 @@ def _clusters(closes: np.ndarray) -> np.ndarray:
         return np.zeros(len(active), np.int32)
     returns = np.where(traded, returns, np.float32(0))
     returns -= traded * (returns.compress(active, 1).sum(1) / (traded & active).sum(1, np.float32).clip(1))[:, None]
-    paths = _unit(returns.T)
-    fitted = paths[active]
+    paths = unit(returns.T)
+    return (spherical_clusters(paths[active], paths) + 1) * eligible
+
+
+def spherical_clusters(fitted: np.ndarray, placed: np.ndarray) -> np.ndarray:
+    """Spherical k-means on the unit rows of ``fitted``: the cluster, from 0, of each row of ``placed``."""
     count = int(np.clip(len(fitted) // MIN_CLUSTER_SIZE, 1, CLUSTERS))
     centres = fitted[np.linspace(0, len(fitted) - 1, count).astype(int)]
     for _ in range(7):
-        centres = _unit(np.eye(count, dtype=np.float32)[(fitted @ centres.T).argmax(axis=1)].T @ fitted)
-    return ((paths @ centres.T).argmax(axis=1) + 1) * eligible
+        centres = unit(np.eye(count, dtype=np.float32)[(fitted @ centres.T).argmax(axis=1)].T @ fitted)
+    return (placed @ centres.T).argmax(axis=1)
 
 
-def _unit(rows: np.ndarray) -> np.ndarray:
+def unit(rows: np.ndarray) -> np.ndarray:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)

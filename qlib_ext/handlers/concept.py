@@ -19,7 +19,7 @@ class Additions:
     """What ``ConceptAlpha360`` adds; docs/handlers.md describes each. Any other dataset gets these defaults."""
 
     train_instruments: Any = None
-    concepts: Literal["auto", "derived", "imported", "industry", "concepts", "none"] = "auto"
+    concepts: Literal["auto", "derived", "imported", "industry", "concepts", "holdings", "none"] = "auto"
     caps: bool | Literal["auto"] = "auto"
     features: dict[str, str] | list[str] = field(default_factory=list)
 

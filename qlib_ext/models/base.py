@@ -153,6 +153,7 @@ def _notes(dataset: DatasetH, train: Samples, inputs: Inputs) -> dict[str, str]:
         "derived": "derived from past co-movement",
         "industry": "imported industries",
         "concepts": "imported themes",
+        "holdings": "derived from fund holdings",
     }
     return {
         "history": "shared" if inputs.shared else "window",

@@ -7,6 +7,7 @@ import numpy as np
 
 from qlib_ext.data.caps import market_caps
 from qlib_ext.data.concepts import Concepts, from_tables
+from qlib_ext.data.embedding import Holdings
 from qlib_ext.data.side import SideStore
 from qlib_ext.errors import DataError
 from qlib_ext.models.inputs.grid import Grid
@@ -29,7 +30,7 @@ def choose_concepts(grid: Grid, choice: str) -> tuple[list[str], Concepts]:
     """The sources that a handler's ``concepts`` option stands for, and their memberships."""
     sources = [] if choice == "none" or (choice == "auto" and grid.market is None) else [choice]
     if sources and choice in ("auto", "imported"):
-        store = SideStore(_market(grid, "concepts").provider.root)
+        store = SideStore(market_of(grid, "concepts").provider.root)
         sources = [kind for kind in NAME_COLUMNS if store.sources(kind)] or [
             "derived" if choice == "auto" else "concepts"
         ]
@@ -44,10 +45,12 @@ def choose_concepts(grid: Grid, choice: str) -> tuple[list[str], Concepts]:
 def load_concepts(grid: Grid, sources: list[str]) -> Concepts:
     if not sources:
         return Concepts.none(*grid.scored.shape)
-    market = _market(grid, "concepts")
+    market = market_of(grid, "concepts")
     if sources == ["derived"]:
         return market.clusters()
     store, tables = SideStore(market.provider.root), []
+    if sources == ["holdings"]:
+        return Holdings(store).concepts(grid.days, grid.stocks, grid.scored.any(axis=1))
     for kind in sources:
         if (timeline := store.timeline(kind)) is None:
             raise DataError(
@@ -68,13 +71,13 @@ def choose_caps(grid: Grid, choice: bool | str) -> np.ndarray | None:
 
 
 def load_caps(grid: Grid) -> np.ndarray:
-    caps = market_caps(_market(grid, "market caps").provider, grid.stocks, grid.days)
+    caps = market_caps(market_of(grid, "market caps").provider, grid.stocks, grid.days)
     if caps is None:
         raise DataError('The model needs market caps. Run "qlib-ext data import shares FILE", and the same for splits.')
     return caps
 
 
-def _market(grid: Grid, what: str) -> Any:
+def market_of(grid: Grid, what: str) -> Any:
     if grid.market is None:
         raise DataError(f"The model needs {what}, so it needs qlib.init() on a provider that has the dataset's days.")
     return grid.market
