@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 
 class Range:
-    """Bounds in the spelling of pydantic's core schema: ``ge``, ``gt`` and ``lt``."""
+    """Bounds in the spelling of pydantic's core schema: ``ge``, ``gt``, ``le`` and ``lt``."""
 
     def __init__(self, **bounds: float) -> None:
         self.bounds = bounds

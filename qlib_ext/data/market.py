@@ -36,6 +36,13 @@ class Market:
         panel, _ = self._whole
         return self._own(panel.listed & np.isnan(panel["close"]))
 
+    def returns(self, before: int) -> pd.DataFrame:
+        """Of the whole market, close to close, from ``before`` days before the grid; NaN without both closes."""
+        panel, member = self._whole
+        closes = pd.DataFrame(panel["close"], columns=panel.stocks)
+        rows = range(len(closes) - len(self.days) - before, len(closes))
+        return (closes / closes.shift() - 1).where(member).reindex(rows)
+
     def clusters(self) -> concepts.Concepts:
         panel, member = self._whole
         found = concepts.from_comovement(panel, member, skip=len(panel.days) - len(self.days))

@@ -8,12 +8,12 @@ from torch.nn import functional as F
 
 
 class Encoder(nn.Module):
-    """A stacked GRU that returns its states on the last few days."""
+    """A stacked GRU, or another ``cell``, that returns its states on the last few days."""
 
-    def __init__(self, features: int, hidden: int, layers: int, dropout: float) -> None:
+    def __init__(self, features: int, hidden: int, layers: int, dropout: float, cell: type = nn.GRU) -> None:
         super().__init__()
         # One module a layer: cuDNN's own dropout between layers keeps state that a CUDA graph cannot replay.
-        self.layers = nn.ModuleList(nn.GRU(hidden if depth else features, hidden) for depth in range(layers))
+        self.layers = nn.ModuleList(cell(hidden if depth else features, hidden) for depth in range(layers))
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, days: int) -> Tensor:
@@ -22,11 +22,11 @@ class Encoder(nn.Module):
         x = x.flatten(1, 2)
         for depth, layer in enumerate(self.layers):
             x = self.dropout(x) if depth else x
-            x = _cudnn_gru(x, layer) if x.is_cuda else gru(x, layer)
+            x = gru(x, layer) if isinstance(layer, nn.GRU) and not x.is_cuda else _fused(x, layer)
         return x[-days:].unflatten(1, groups).transpose(0, 1).contiguous()
 
 
-def _cudnn_gru(x: Tensor, layer: nn.Module) -> Tensor:
+def _fused(x: Tensor, layer: nn.Module) -> Tensor:
     with torch.autocast("cuda", enabled=False):  # autocast would run it in float16, in which its gradients underflow
         return layer(x.float())[0]
 

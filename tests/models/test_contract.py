@@ -65,6 +65,9 @@ def rewrite_the_future(market, copy, day):
     store.write("concepts", rows.assign(concept=random.choice(["new", "newer"], len(rows))))
     store.write("industry", rows.assign(industry=random.choice(["A", "B"], len(rows))))
     store.write("shares", rows.assign(total_shares=random.uniform(1e8, 1e10, len(rows))))
+    funds = random.choice(store.timeline("holdings").rows["fund"].unique(), (8, len(rows)))
+    quarter = later - pd.offsets.QuarterEnd()  # the reports are about the past; only their announcement is later
+    store.write("holdings", *(rows.assign(fund=fund, period_end=quarter, weight=0.09) for fund in funds))
 
 
 def test_scores_cover_the_inference_rows_wherever_the_segment_starts(case):
