@@ -1,6 +1,6 @@
 """Daily returns of what a portfolio is measured against."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -48,28 +48,65 @@ def total_returns(provider: Provider, index: str, days: pd.DatetimeIndex) -> np.
     Each day's weights are the latest known the day before, drifted with prices since. A day is NaN if there are none
     of the last year, or if too little of the weight has prices.
     """
-    timeline = SideStore(provider.root).timeline("index-weights")
-    if timeline is None or not (rows := timeline.rows[timeline.rows["index"] == index.upper()]).size:
+    if (rows := _published(provider, index)) is None:
         return None
     returns = np.full(len(provider.calendar), np.nan)
     first, last = provider.calendar.get_indexer(days[[0, -1]])
+    for base, _, values in _drifted(provider, rows, first, last):
+        value = values.sum(axis=1)
+        returns[base + 1 : base + len(value)] = value[1:] / value[:-1] - 1
+    return returns[first : last + 1]
+
+
+def member_weights(provider: Provider, index: str, days: pd.DatetimeIndex, stocks: pd.Index) -> np.ndarray | None:
+    """An index's ``(day, stock)`` weights at each close: the latest known by then, drifted with prices since.
+
+    Members without prices are left out, and the rest sum to 1. None, or a day of 0s, as for ``total_returns``.
+    """
+    if (rows := _published(provider, index)) is None:
+        return None
+    weights = np.zeros((len(days), len(stocks)))
+    first, last = provider.calendar.get_indexer(days[[0, -1]])
+    for base, members, values in _drifted(provider, rows[rows["known"] <= days[-1]], first, last):
+        start = max(provider.calendar.searchsorted(members["known"].iloc[0]), first)
+        columns = stocks.get_indexer(members["stock"])
+        values = values[start - base :, columns >= 0]
+        stretch = weights[start - first :][: len(values)]
+        stretch[:] = 0
+        stretch[:, columns[columns >= 0]] = values / values.sum(axis=1, keepdims=True)
+    return weights
+
+
+def _published(provider: Provider, index: str) -> pd.DataFrame | None:
+    timeline = SideStore(provider.root).timeline("index-weights")
+    if timeline is None or not (rows := timeline.rows[timeline.rows["index"] == index.upper()]).size:
+        return None
+    return rows
+
+
+def _drifted(
+    provider: Provider, rows: pd.DataFrame, first: int, last: int
+) -> Iterator[tuple[int, pd.DataFrame, np.ndarray]]:
+    """Each set of weights that bears on the calendar positions ``first`` to ``last``, oldest first.
+
+    Yields the position that it describes, its priced members, and their ``(day, member)`` values up to the next set's.
+    """
     # Weights describe the close of their date, or of the last trading day before it.
     rows = rows.assign(base=provider.calendar.searchsorted(rows["known"], side="right") - 1)
-    bases = np.unique(rows["base"][rows["base"].between(0, last - 1)])
+    bases = np.unique(rows["base"][rows["base"].between(0, last)])
     bases = bases[max(bases.searchsorted(first) - 1, 0) :]
-    if len(bases):
-        rows = rows[rows["base"].isin(bases)]
-        rows = rows[rows["known"] == rows.groupby("base")["known"].transform("max")]
-        quotes = Quotes(provider, rows["stock"].unique(), provider.calendar[bases[0] : last + 1])
-        prices = np.where(np.isnan(quotes["close"]), quotes.previous_close, quotes["close"]).astype(float)
-        for (base, members), following in zip(rows.groupby("base"), [*bases[1:], last], strict=True):
-            end = min(following, provider.calendar.searchsorted(provider.calendar[base] + WEIGHTS_LAST, "right") - 1)
-            stretch = prices[base - bases[0] : end - bases[0] + 1, quotes.stocks.get_indexer(members["stock"])]
-            weights, priced = members["weight"].to_numpy(), stretch[0] > 0
-            if weights[priced].sum() >= MIN_WEIGHT_COVERED:
-                value = stretch[:, priced] @ (weights[priced] / stretch[0, priced])
-                returns[base + 1 : end + 1] = value[1:] / value[:-1] - 1
-    return returns[first : last + 1]
+    if not len(bases):
+        return
+    rows = rows[rows["base"].isin(bases)]
+    rows = rows[rows["known"] == rows.groupby("base")["known"].transform("max")]
+    quotes = Quotes(provider, rows["stock"].unique(), provider.calendar[bases[0] : last + 1])
+    prices = np.where(np.isnan(quotes["close"]), quotes.previous_close, quotes["close"]).astype(float)
+    for (base, members), following in zip(rows.groupby("base"), [*bases[1:], last], strict=True):
+        end = min(following, provider.calendar.searchsorted(provider.calendar[base] + WEIGHTS_LAST, "right") - 1)
+        stretch = prices[base - bases[0] : end - bases[0] + 1, quotes.stocks.get_indexer(members["stock"])]
+        weights, priced = members["weight"].to_numpy(), stretch[0] > 0
+        if weights[priced].sum() >= MIN_WEIGHT_COVERED:
+            yield base, members[priced], stretch[:, priced] * (weights[priced] / stretch[0, priced])
 
 
 def _check_cover(name: str, known: np.ndarray, days: pd.DatetimeIndex, provider: Provider) -> None:

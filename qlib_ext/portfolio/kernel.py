@@ -1,4 +1,4 @@
-"""The day-by-day loop of TopK-dropout, compiled."""
+"""Compiled trading: the day-by-day loop of TopK-dropout, and one day's move to given amounts."""
 
 from typing import NamedTuple
 
@@ -131,6 +131,44 @@ def trade(
             n_holdings += 1
         today.cash = cash
     return days, orders[:n_orders], holdings[:n_holdings]
+
+
+@njit(cache=True, error_model="numpy")
+def execute(
+    day: int, changes: np.ndarray, amounts: np.ndarray, market: Market, plan: Plan, cash: float
+) -> tuple[np.ndarray, float]:
+    """Trade the ``changes`` in ``amounts``, which are updated; returns ``ORDER`` rows and the cash left.
+
+    Sales come first. If they raise too little, all purchases shrink alike. A change of less than a lot is no order.
+    """
+    orders, count = np.empty(len(changes), ORDER), 0
+    needed = 0.0
+    for stock in range(len(changes)):
+        if changes[stock] < 0:
+            cause = _block(market.sell_state[day, stock], LIMIT_UP, market.both_sides)
+            order = _open(orders[count], day, stock, False, -changes[stock], cause)
+            if cause == NONE and order.amount < amounts[stock]:
+                order.amount = _in_lots(order.amount, order, market)
+            count += order.amount > 0
+            if cause == NONE and order.amount > 0:
+                _sell(order, market, plan, cash)
+                cash += order.dealt * order.price - order.cost
+                amounts[stock] -= order.dealt
+        elif changes[stock] > 0 and _block(market.buy_state[day, stock], LIMIT_DOWN, market.both_sides) == NONE:
+            value = changes[stock] * market.buy_price[day, stock]
+            needed += value + _cost(value, plan.open_cost, market, plan)
+
+    share = min(cash / needed, 1.0)
+    for stock in range(len(changes)):
+        if changes[stock] > 0:
+            cause = _block(market.buy_state[day, stock], LIMIT_DOWN, market.both_sides)
+            order = _open(orders[count], day, stock, True, changes[stock], cause)
+            if cause == NONE:
+                _buy(order, market, plan, cash, share * changes[stock] * market.buy_price[day, stock])
+                cash -= order.dealt * order.price + order.cost
+                amounts[stock] += order.dealt
+            count += order.cause != LOT
+    return orders[:count].copy(), cash
 
 
 @njit(cache=True)

@@ -1,0 +1,1 @@
+"""Index enhancement: scores become a portfolio that stays close to an index. Only ``optimiser`` imports cvxpy."""

@@ -1,0 +1,66 @@
+"""An account that trades to target weights under the exchanges' rules."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from qlib_ext.portfolio import kernel
+from qlib_ext.portfolio.benchmark import price_returns
+from qlib_ext.portfolio.enhancement.universe import Universe
+from qlib_ext.portfolio.market import exchange_market
+from qlib_ext.portfolio.options import Costs, ExchangeRules
+from qlib_ext.portfolio.result import Result, daily_report
+from qlib_ext.portfolio.rules import Cause
+
+# From a day's position and the weights held at the close before: the weights to trade to, or None for no trades.
+Policy = Callable[[int, np.ndarray], np.ndarray | None]
+
+
+def changes(target: np.ndarray, amounts: np.ndarray, mark: np.ndarray, cash: float) -> np.ndarray:
+    """The amounts to buy, or to sell if negative, that would give the ``target`` weights at the prices ``mark``."""
+    wanted = np.divide(target * (amounts @ mark + cash), mark, out=amounts.copy(), where=mark > 0)
+    return np.where(np.isclose(wanted, amounts, rtol=1e-9, atol=0), 0, wanted - amounts)
+
+
+def weights(amounts: np.ndarray, mark: np.ndarray, cash: float) -> np.ndarray:
+    return amounts * mark / (amounts @ mark + cash)
+
+
+def trade(universe: Universe, policy: Policy, costs: Costs, rules: ExchangeRules, account: float) -> Result:
+    """Run from cash. Orders are sized at the close before they trade, and what a day does not fill is cancelled."""
+    market, days = exchange_market(universe.quotes, rules), universe.days[1:]
+    fees = (float(fee) for fee in (costs.open_cost, costs.close_cost, costs.min_cost, costs.impact_cost))
+    plan = kernel.Plan(0, 0, 0.0, 1.0, False, *fees)
+    amounts, ages, cash = np.zeros(len(universe.stocks)), np.zeros(len(universe.stocks), np.int32), float(account)
+    totals, orders, holdings = np.zeros(len(days), kernel.DAY), [], []
+    for day, today in enumerate(totals, 1):
+        before, mark = universe.mark[day - 1 : day + 1].astype(float)
+        if (target := policy(day, weights(amounts, before, cash))) is not None:
+            made, cash = kernel.execute(day, changes(target, amounts, before, cash), amounts, market, plan, cash)
+            today["traded"], today["cost"] = np.nansum(made["dealt"] * made["price"]), made["cost"].sum()
+            orders.append(made)
+        if len(gone := np.flatnonzero((amounts > 0) & (market.sell_state[day] == Cause.DELISTED))):
+            paid = {"amount": amounts[gone], "dealt": amounts[gone], "price": mark[gone] * market.delisting_recovery}
+            orders.append(_rows(kernel.ORDER, gone, day=day, cause=Cause.DELISTED, **paid))
+            cash += paid["dealt"] @ paid["price"]
+            amounts[gone] = 0
+        ages = (ages + 1) * (amounts > 0)
+        held = np.flatnonzero(amounts)
+        holdings.append(
+            _rows(kernel.HOLDING, held, day=day, days_held=ages[held], amount=amounts[held], price=mark[held])
+        )
+        today["value"], today["cash"] = amounts @ mark, cash
+    order_rows, holding_rows = np.concatenate([np.empty(0, kernel.ORDER), *orders]), np.concatenate(holdings)
+    for rows in (order_rows, holding_rows):
+        rows["day"] -= 1  # a result's days start with the first of trading
+    bench = price_returns(universe.provider, universe.index, days)[1]
+    report = daily_report(totals, account, bench, pd.DatetimeIndex(days, name="datetime"))
+    return Result(report, account, universe.stocks, order_rows, holding_rows)
+
+
+def _rows(kind: np.dtype, stocks: np.ndarray, **columns: np.ndarray | int) -> np.ndarray:
+    rows = np.zeros(len(stocks), kind)
+    for name, values in {"stock": stocks, **columns}.items():
+        rows[name] = values
+    return rows

@@ -1,0 +1,87 @@
+"""All that is read from a provider: the whole market's quotes, the benchmark's weights and the risk model."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from qlib_ext.analysis.prices import Prices
+from qlib_ext.analysis.universes import INDICES
+from qlib_ext.data.provider import Provider
+from qlib_ext.errors import ConfigError, DataError
+from qlib_ext.portfolio.benchmark import MIN_WEIGHT_COVERED, member_weights
+from qlib_ext.portfolio.enhancement.factors import RiskModel
+from qlib_ext.portfolio.enhancement.options import Mandate
+from qlib_ext.portfolio.enhancement.risk import EstimatedModel, ExtraStyles
+from qlib_ext.portfolio.enhancement.supplied import SuppliedModel
+from qlib_ext.portfolio.quotes import Quotes
+from qlib_ext.portfolio.rules import states
+
+# With fewer of the benchmark's members priced, a day is a hole in the data. In July 2015 half were suspended.
+MIN_PRICED = 0.1
+
+
+class VwapQuotes(Quotes):
+    """Where a bar has no usable vwap, the mean of its four prices stands in, as in the group tests."""
+
+    @cached_property
+    def vwap(self) -> Prices:
+        return Prices.read(self.provider, self.stocks, self.days, "vwap")
+
+    def price(self, field: str) -> np.ndarray:
+        return self.vwap.deal if field == "vwap" else super().price(field)
+
+
+class Universe:
+    """Serves any number of signals and limits, for the ``mandate``'s benchmark and risk options.
+
+    Attributes:
+        days: The days of trading, after the one at whose close the first target is set.
+        mark: The last close so far, ``(day, stock)``; 0 before a stock's first.
+        weights: The benchmark's at each close, ``(day, stock)``; 0 throughout a day without any.
+        is_open: By day, whether the data has prices.
+    """
+
+    def __init__(
+        self, provider: Provider, days: pd.DatetimeIndex, mandate: Mandate, extra: ExtraStyles | None = None
+    ) -> None:
+        if mandate.risk.exposures and extra is None:
+            raise ConfigError("Only Qlib can read exposures. Use EnhancementRecord or IndexEnhancement.")
+        self.provider, self.index = provider, INDICES.get(mandate.benchmark.upper(), mandate.benchmark.upper())
+        self.days = provider.days(days[0], days[-1], before=1)
+        self.stocks = pd.Index(provider.bins.stocks, name="instrument")
+        if (weights := member_weights(provider, self.index, self.days, self.stocks)) is None:
+            raise DataError(f"No weights of {self.index} are imported. {self._import_weights}")
+        self.weights = weights
+        self.quotes = VwapQuotes(provider, self.stocks, self.days)
+        close = self.quotes["close"]
+        self.mark = np.nan_to_num(np.where(np.isnan(close), self.quotes.previous_close, close))
+        self.is_open = ((weights > 0) & (close > 0)).sum(axis=1) >= MIN_PRICED * (weights > 0).sum(axis=1)
+        self.model: RiskModel
+        if mandate.risk.risk_model is None:
+            self.model = EstimatedModel(provider, self.stocks, self.days, mandate.risk, extra)
+        else:
+            self.model = SuppliedModel(mandate.risk.risk_model, self.quotes)
+
+    @cached_property
+    def closing_state(self) -> np.ndarray:
+        """The ``Cause`` that an order would have met at each close."""
+        return states(self.quotes, "close")
+
+    def benchmark(self, day: int) -> np.ndarray:
+        """The day's ``weights``, which must be known."""
+        if not self.weights[day].any():
+            raise DataError(
+                f"On {self.days[day]:%Y-%m-%d} {self.index} has no weights of the last year, or none of which "
+                f"{MIN_WEIGHT_COVERED:.0%} have prices. {self._import_weights}"
+            )
+        return self.weights[day]
+
+    def returns(self, day: int) -> np.ndarray:
+        """Each stock's from the close before; 0 in a suspension."""
+        before = self.mark[day - 1].astype(float)
+        return np.divide(self.mark[day], before, out=np.ones(len(before)), where=before > 0) - 1
+
+    @property
+    def _import_weights(self) -> str:
+        return f'Run "qlib-ext data import index-weights FILE" with the weights of {self.index}.'
