@@ -3,6 +3,7 @@
 import logging
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -14,7 +15,8 @@ from qlib.workflow.expm import MLflowExpManager
 from qlib.workflow.recorder import MLflowRecorder, Recorder
 
 from qlib_ext.data.provider import Provider
-from qlib_ext.errors import QlibExtError
+from qlib_ext.data.side import SideStore
+from qlib_ext.errors import DataError, QlibExtError
 from qlib_ext.host.quiet import quieten_libraries
 
 logger = logging.getLogger(__name__)
@@ -32,15 +34,21 @@ class ExpManager(MLflowExpManager):
     """Qlib's manager on a SQLite store, which current MLflow requires, with named runs and a quiet console.
 
     Qlib builds it inside ``qlib.init``, so it is also the first place that can say that there is no data.
+
+    Args:
+        side_data: Kinds that the records need. Qlib makes records after the fit, too late for them to say so.
     """
 
-    def __init__(self, uri: str = STORE, default_exp_name: str = "Experiment") -> None:
+    def __init__(self, uri: str = STORE, default_exp_name: str = "Experiment", side_data: Sequence[str] = ()) -> None:
         if uri == STORE:
             uri = f"sqlite:///{Path('mlflow.db').resolve()}"  # the store stays put if the program changes folder
         super().__init__(uri, default_exp_name)
         _quieten()
         _report_errors_briefly()
         self.provider = Provider(C.dpm.get_data_uri("day"))
+        if lacking := [kind for kind in side_data if SideStore(self.provider.root).timeline(kind) is None]:
+            commands = ", ".join(f'"qlib-ext data import {kind} FILE"' for kind in lacking)
+            raise DataError(f"This workflow needs side data that {self.provider.root} lacks. Run {commands}.")
 
     def _start_exp(
         self,

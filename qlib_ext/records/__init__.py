@@ -3,6 +3,7 @@
 from importlib import import_module
 
 _MODULES = {
+    "EnhancementRecord": "enhancement",
     "FactorRecord": "factor",
     "FastPortAnaRecord": "backtest",
     "ReportRecord": "report",

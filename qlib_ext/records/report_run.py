@@ -15,6 +15,7 @@ from qlib_ext.analysis.options import FactorOptions
 from qlib_ext.errors import ConfigError, DataError
 from qlib_ext.host.artifacts import load_plain
 from qlib_ext.host.task import backtest_settings, class_name, fitted_segments, part, record_kwargs
+from qlib_ext.records.enhancement_tables import saved_tables
 from qlib_ext.records.factor import FactorRecord
 from qlib_ext.report.run import Run
 
@@ -57,6 +58,7 @@ def read_run(recorder: MLflowRecorder) -> Run:
         own_report=load("portfolio_analysis/report_normal_1day.pkl"),
         options=_options(recorder, task),
         explanation=_explanation(load(EXPLANATION), recorder.id),
+        enhancement=saved_tables(recorder),
     )
 
 

@@ -7,10 +7,12 @@ import pandas as pd
 
 from qlib_ext.report import charts, published, verdict
 from qlib_ext.report.embedding import embedding_blocks
+from qlib_ext.report.enhancement import enhancement_blocks
 from qlib_ext.report.explanation import largest_concepts
 from qlib_ext.report.findings import Findings
 from qlib_ext.report.page import Chart, Page, Section, Table, number
 from qlib_ext.report.prototypes import prototypes_table
+from qlib_ext.report.visibility import visibility_blocks
 
 Blocks = Iterator[Chart | Table]
 
@@ -45,6 +47,7 @@ MONTH = 20
 
 def report_page(findings: Findings) -> Page:
     parts = {
+        "Index enhancement": enhancement_blocks,
         "Ranking power": _ranking,
         "Groups": _groups,
         "Portfolio and exchange rules": _portfolio,
@@ -52,6 +55,7 @@ def report_page(findings: Findings) -> Page:
         "Styles and industries": _styles,
         "Model": _model,
         "Embeddings from fund holdings": embedding_blocks,
+        "Visibility graphs": visibility_blocks,
         "Latest holdings": _holdings,
     }
     return Page(

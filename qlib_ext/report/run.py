@@ -25,6 +25,7 @@ class Run:
         options: Those of the run's ``FactorRecord``.
         tables: Those that ``FactorRecord`` saved, to spare computing them again.
         explanation: ``module_shares`` and ``hidden_concepts``, where the model gave them.
+        enhancement: The tables that ``EnhancementRecord`` saved.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Run:
     options: FactorOptions = field(default_factory=FactorOptions)
     tables: Tables | None = None
     explanation: Tables = field(default_factory=dict)
+    enhancement: Tables = field(default_factory=dict)
 
     def in_sample(self, first: pd.Timestamp, last: pd.Timestamp) -> str:
         """A warning if the fit has seen any day from ``first`` to ``last``, else empty."""

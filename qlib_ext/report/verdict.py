@@ -12,6 +12,7 @@ from qlib_ext.data.provider import Provider, is_index
 from qlib_ext.portfolio.options import deal_fields
 from qlib_ext.portfolio.settings import Settings
 from qlib_ext.report import published
+from qlib_ext.report.enhancement import enhancement_line
 from qlib_ext.report.findings import BP, Findings
 from qlib_ext.report.page import Headline, number
 
@@ -86,6 +87,7 @@ def facts(findings: Findings) -> dict[str, str]:
         "Model": ", ".join(filter(None, [run.model, *periods, *universe])) or "Unknown: only predictions were given",
         "Strategy": strategy_text(settings) + ("" if run.settings else " (the default)"),
         "Costs": costs_text(settings),
+        **enhancement_line(run.enhancement),
         "Benchmark": _benchmark(findings),
         "Concepts": _covering(run.tags.get("concepts", "None recorded"), run.tags.get("concept_coverage")),
         "Market caps": _covering(run.tags.get("caps", ""), run.tags.get("cap_coverage")),
@@ -106,6 +108,7 @@ def summary(findings: Findings, place: str) -> str:
             f"Rank IC {hist['rank_ic']:.4f}, excess {hist['annual_excess']:.1%}, "
             f"information ratio {hist['information_ratio']:.2f}. {published.caveat(findings)}".strip()
         )
+    lines |= enhancement_line(findings.run.enhancement)
     lines |= {"Data": f"{stated['Data']}; {stated['Test']}", "Report": place}
     title = ", ".join(filter(None, [findings.run.name, findings.run.origin]))
     return "\n".join(

@@ -1,0 +1,5 @@
+"""Qlib strategies."""
+
+from qlib_ext.strategies.enhancement import IndexEnhancement
+
+__all__ = ["IndexEnhancement"]
