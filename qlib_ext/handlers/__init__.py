@@ -2,5 +2,7 @@
 
 from qlib_ext.handlers.alpha360 import Alpha360
 from qlib_ext.handlers.concept import ConceptAlpha360
+from qlib_ext.handlers.embeddings import FundEmbeddings
+from qlib_ext.handlers.visibility import VisibilityGraph
 
-__all__ = ["Alpha360", "ConceptAlpha360"]
+__all__ = ["Alpha360", "ConceptAlpha360", "FundEmbeddings", "VisibilityGraph"]

@@ -1,7 +1,9 @@
 """Alpha360's raw columns, each computed from the panel when it is asked for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from threading import Lock
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,8 @@ BARS = ("close", "open", "high", "low", "vwap", "volume")
 
 @dataclass(frozen=True)
 class Table:
-    """``LAGS`` columns for each series, oldest first and divided by the row's own divisor; then the labels.
+    """``LAGS`` columns for each series, oldest first and divided by the row's own divisor; then any that are
+    ``derived``; then the labels.
 
     Attributes:
         rows: The ``(day, stock)`` cells that are rows.
@@ -22,6 +25,7 @@ class Table:
         divisors: ``(day, stock)`` for each series.
         labels: ``(label, day, stock)``.
         columns: ``(group, name)`` for each column.
+        derived: Gives further feature columns, ``(column, cell)``, for flat positions in the grid.
     """
 
     days: pd.DatetimeIndex
@@ -31,10 +35,11 @@ class Table:
     divisors: list[np.ndarray]
     labels: np.ndarray
     columns: pd.MultiIndex
+    derived: Callable[[np.ndarray], np.ndarray] | None = None
 
     def group(self, name: str | None) -> range:
         """The positions of a processor's ``fields_group``."""
-        edge = LAGS * len(self.series)
+        edge = len(self.columns) - len(self.labels)
         return range(edge if name == "label" else 0, edge if name == "feature" else len(self.columns))
 
 
@@ -45,12 +50,16 @@ class Rows:
         self.table = table
         first, stop, _ = days.indices(len(table.days))
         self.cells = np.flatnonzero(table.rows[first:stop]) + first * len(table.stocks)
+        self._lock = Lock()
 
     def column(self, position: int) -> np.ndarray:
         """A fresh float32 array."""
         series, step = divmod(position, LAGS)
+        if position in (labels := self.table.group("label")):
+            return self.table.labels[position - labels.start].take(self.cells)
         if series >= len(self.table.series):
-            return self.table.labels[position - LAGS * len(self.table.series)].take(self.cells)
+            with self._lock:  # columns are built in threads, and these all come at once
+                return self._derived[position - LAGS * len(self.table.series)].copy()
         values = self.table.series[series][step:].take(self.cells)
         return np.divide(values, self._divisors[series], out=values)
 
@@ -58,6 +67,11 @@ class Rows:
         mask = np.zeros_like(self.table.rows)
         mask.put(cells, True)
         return row_index(self.table.days, self.table.stocks, mask)
+
+    @cached_property
+    def _derived(self) -> np.ndarray:
+        assert self.table.derived is not None
+        return self.table.derived(self.cells)
 
     @cached_property
     def _divisors(self) -> list[np.ndarray]:

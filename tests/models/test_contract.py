@@ -16,6 +16,7 @@ from qlib_ext.data.provider import Provider
 from qlib_ext.data.side import SideStore
 from qlib_ext.data.writer import new_provider
 from qlib_ext.errors import ConfigError, TrainingError
+from qlib_ext.handlers import VisibilityGraph
 
 NORMALISED = [{"class": "RobustZScoreNorm", "kwargs": {"fields_group": "feature"}}]
 TINY = {"hidden_size": 8, "n_epochs": 1, "horizons": [5], "GPU": -1}
@@ -28,12 +29,19 @@ CASES = {
         {"infer_processors": NORMALISED, "features": WIDE["features"]},
     ),
 }
+FEW_STEPS = {"epoch_steps": 5, "groups": 2}
+OWN_CASES = {
+    "VGCNN": {
+        "bars": (FEW_STEPS, WIDE),
+        "graphs": (FEW_STEPS, {"kind": VisibilityGraph, "window": 60, "drop_suspended": False}),
+    }
+}
 
 
-@pytest.fixture(params=[(name, case) for name in models.__all__ for case in CASES], ids=" ".join)
+@pytest.fixture(params=[(name, case) for name in models.__all__ for case in OWN_CASES.get(name, CASES)], ids=" ".join)
 def case(request, dataset):
     name, case = request.param
-    options, handler = CASES[case]
+    options, handler = OWN_CASES.get(name, CASES)[case]
     return (lambda: getattr(models, name)(**TINY | options)), (lambda **more: dataset(**handler | more))
 
 
@@ -142,7 +150,8 @@ def test_no_training_label_reads_past_its_segment(case, market, tmp_path, use_pr
 
 @pytest.mark.parametrize("name", models.__all__)
 def test_a_run_records_the_fit_and_reloads_in_a_new_process(name, dataset, market):
-    model, data = getattr(models, name)(**TINY | {"n_epochs": 2, "n_seeds": 2}), dataset(**WIDE)
+    history, steps = ("window", FEW_STEPS) if name == "VGCNN" else ("shared", {})
+    model, data = getattr(models, name)(**TINY | steps | {"n_epochs": 2, "n_seeds": 2}), dataset(**WIDE)
     with R.start():
         model.fit(data)
         recorder = R.get_recorder()
@@ -158,7 +167,7 @@ def test_a_run_records_the_fit_and_reloads_in_a_new_process(name, dataset, marke
     for curves, suffix in zip(model.curves, ("", "_seed1"), strict=True):
         for curve, values in curves.items():
             assert [point.value for point in recorder.client.get_metric_history(recorder.id, curve + suffix)] == values
-    assert recorder.list_tags().items() >= {"history": "shared", "train_universe": "all"}.items()
+    assert recorder.list_tags().items() >= {"history": history, "train_universe": "all"}.items()
 
 
 @pytest.mark.parametrize("name", models.__all__)

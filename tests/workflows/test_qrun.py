@@ -32,7 +32,9 @@ def shortened(name, **options):
     dataset["handler"]["kwargs"] |= {"start_time": first, "end_time": last}
     dataset["handler"]["kwargs"] |= {"fit_start_time": first, "fit_end_time": fit_end}
     config["task"]["model"]["kwargs"] |= options
-    config["task"]["record"][2]["kwargs"]["config"]["backtest"]["end_time"] = last
+    for record in config["task"]["record"]:
+        if "config" in record["kwargs"]:
+            record["kwargs"]["config"]["backtest"]["end_time"] = last
     return config
 
 

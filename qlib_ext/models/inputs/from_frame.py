@@ -14,7 +14,7 @@ from qlib_ext.errors import ConfigError, DataError
 from qlib_ext.handlers.processors import group_of
 from qlib_ext.handlers.table import LAGS
 from qlib_ext.host.provider import optional_provider
-from qlib_ext.models.inputs.grid import Grid
+from qlib_ext.models.inputs.grid import Cut, Grid
 from qlib_ext.models.inputs.segments import Segment
 from qlib_ext.training.history import RowWindows
 
@@ -48,7 +48,9 @@ def spread(frame: pd.DataFrame, days: pd.DatetimeIndex, stocks: pd.Index) -> np.
     return values
 
 
-def frame_grid(dataset: Any, segment: Segment, d_feat: int | None, labelled: bool, training: bool) -> Grid:
+def frame_grid(
+    dataset: Any, segment: Segment, d_feat: int | None, labelled: bool, training: bool, cut: Cut | None = None
+) -> Grid:
     """Cross-sections come from the inference rows: the learning rows lack stocks because of their future."""
     steps, start = 1, segment.start
     if isinstance(dataset, TSDatasetH):
@@ -67,6 +69,9 @@ def frame_grid(dataset: Any, segment: Segment, d_feat: int | None, labelled: boo
         scored &= spread(fetch(dataset, start, segment.end, dataset.flt_col, DataHandlerLP.DK_I), days, stocks)[0] > 0
     if not scored.any():
         raise segment.empty()
+    labels = _labels(dataset, segment, days, stocks) if labelled else None
+    if cut is not None:
+        return Grid(days, stocks, cut(days, stocks), scored, market, labels)
 
     rows = np.zeros((len(frame) + 1, frame.shape[1]), np.float32)
     rows[1:] = frame.to_numpy(np.float32)
@@ -77,7 +82,7 @@ def frame_grid(dataset: Any, segment: Segment, d_feat: int | None, labelled: boo
         rows[position[cells_of(learning.index, days, stocks)]] = learning.to_numpy(np.float32)
     _zero_gaps(rows, segment)
     history = RowWindows(rows, position, _series(frame.columns, d_feat, steps), steps)
-    return Grid(days, stocks, history, scored, market, _labels(dataset, segment, days, stocks) if labelled else None)
+    return Grid(days, stocks, history, scored, market, labels)
 
 
 def _market(days: pd.DatetimeIndex, stocks: pd.Index) -> Market | None:

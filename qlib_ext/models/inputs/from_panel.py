@@ -16,7 +16,7 @@ from qlib_ext.handlers.processors import POINTWISE, group_of, pointwise
 from qlib_ext.handlers.table import LAGS
 from qlib_ext.host.expressions import evaluate
 from qlib_ext.host.provider import current_provider
-from qlib_ext.models.inputs.grid import Grid
+from qlib_ext.models.inputs.grid import Cut, Grid
 from qlib_ext.models.inputs.segments import Segment
 from qlib_ext.training.history import BarWindows, DailyHistory, History
 from qlib_ext.training.inference import lead_in
@@ -40,9 +40,15 @@ def cuts_windows(handler: Alpha360) -> bool:
 
 
 def panel_grid(
-    handler: Alpha360, segment: Segment, options: TrainingOptions, shared: bool, labelled: bool, pool: object
+    handler: Alpha360,
+    segment: Segment,
+    options: TrainingOptions,
+    shared: bool,
+    labelled: bool,
+    pool: object,
+    cut: Cut | None = None,
 ) -> Grid:
-    """``pool`` is a second universe to train on, or None."""
+    """``pool`` is a second universe to train on, or None. ``cut`` makes a history in place of the usual ones."""
     provider, loader = current_provider(), handler.data_loader
     own = provider.days(handler.start_time, handler.end_time)
     start, end = max(segment.start, own[0]), min(segment.end, own[-1])
@@ -60,7 +66,9 @@ def panel_grid(
         raise DataError(f"No stock of train_instruments has data in {segment}. Spell codes as Qlib does: SH600000.")
 
     history: History
-    if shared:
+    if cut is not None:
+        history = cut(days, stocks)
+    elif shared:
         extra = [partial(_on_market, expression, provider) for expression in loader.extra.values()]
         history = DailyHistory(market.features(extra), (*features.NAMES, *loader.extra), options.warmup)
     else:

@@ -1,5 +1,6 @@
 """What a dataset itself provides for one segment."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ from qlib_ext.data.concepts import Concepts
 from qlib_ext.data.market import Market
 from qlib_ext.training.history import History
 from qlib_ext.training.samples import Samples
+
+Cut = Callable[[pd.DatetimeIndex, pd.Index], History]  # makes the history for a grid's days and stocks
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from qlib.data.dataset import DatasetH
 from qlib.data.dataset.handler import DataHandlerLP
 
 from qlib_ext.errors import ConfigError, DataError
-from qlib_ext.handlers import Alpha360
+from qlib_ext.handlers import Alpha360, VisibilityGraph
 from qlib_ext.handlers.concept import Additions
 from qlib_ext.handlers.table import BARS
 from qlib_ext.host.expressions import evaluate, forward_return, reach
@@ -49,7 +49,7 @@ def read_grid(
 ) -> Grid:
     """A segment's cells and history. ``labelled`` adds the dataset's labels, and ``training`` its wider universe."""
     pool = additions_of(dataset).train_instruments if training else None
-    if _reads_panel(dataset) and (shared or cuts_windows(dataset.handler)):
+    if _reads_bars(dataset) and (shared or cuts_windows(dataset.handler)):
         series = len(BARS) + len(_expressions(dataset))
         if options.d_feat not in (None, series):
             raise ConfigError(f"d_feat is {options.d_feat}, but the handler has {series} series. Leave it out.")
@@ -72,7 +72,7 @@ def training_samples(
     read: Callable[..., Grid] = read_grid,
 ) -> tuple[Samples, Inputs]:
     segment, additions = resolve(dataset, "train"), additions_of(dataset)
-    shared = options.history == "shared" or (options.history == "auto" and _reads_panel(dataset))
+    shared = options.history == "shared" or (options.history == "auto" and _reads_bars(dataset))
     check_order(dataset)
     if not shared:
         check_fit_dates(dataset)
@@ -116,7 +116,12 @@ def _expressions(dataset: Any) -> dict[str, str]:
     return dataset.handler.data_loader.extra if isinstance(dataset.handler, Alpha360) else {}
 
 
-def _reads_panel(dataset: Any) -> bool:
+def _reads_bars(dataset: Any) -> bool:
+    """Whether its features are the panel's bars. ``VisibilityGraph``'s are statistics, which only its frame has."""
+    return reads_panel(dataset) and not isinstance(dataset.handler, VisibilityGraph)
+
+
+def reads_panel(dataset: Any) -> bool:
     """Whether the panel holds all that the dataset means: nothing of the user's own acts on its DataFrame."""
     plain = type(dataset) is DatasetH and not dataset.fetch_kwargs
     return plain and isinstance(dataset.handler, Alpha360) and dataset.handler.lazy
@@ -125,7 +130,7 @@ def _reads_panel(dataset: Any) -> bool:
 def _labels(dataset: Any, grid: Grid, options: TrainingOptions, horizons: tuple[int, ...]) -> np.ndarray:
     """The dataset's labels, then one for each horizon, without those that read a day after the segment."""
     assert grid.labels is not None
-    labels, reaches = grid.labels, _label_reaches(dataset.handler, len(grid.labels), options.label_days)
+    labels, reaches = grid.labels, label_reaches(dataset.handler, len(grid.labels), options.label_days)
     if horizons:
         if grid.market is None:
             raise DataError("horizons need prices: call qlib.init() on a provider that has the dataset's days.")
@@ -137,7 +142,7 @@ def _labels(dataset: Any, grid: Grid, options: TrainingOptions, horizons: tuple[
     return labels
 
 
-def _label_reaches(handler: Any, count: int, label_days: int | None) -> list[int]:
+def label_reaches(handler: Any, count: int, label_days: int | None) -> list[int]:
     fields = getattr(getattr(handler, "data_loader", None), "fields", None)
     if isinstance(fields, dict) and "label" in fields:
         reaches = [max(reach(expression)[1], label_days or 0) for expression in fields["label"][0]]

@@ -1,0 +1,63 @@
+"""The network's unpacking, loss and derivatives, each against its definition."""
+
+import numpy as np
+import pytest
+import torch
+
+from qlib_ext.data.visibility import adjacency, links
+from qlib_ext.nn import vgcnn
+from qlib_ext.nn.batch import Batch
+from qlib_ext.nn.losses import Labels
+from qlib_ext.nn.vgcnn import VGCNNNet, VGCNNOptions
+
+STOCKS = 9
+
+
+def make(window, **options):
+    torch.manual_seed(0)
+    bowls = np.random.default_rng(0).normal(0, 9, (70, STOCKS * 6)) + (np.arange(70)[:, None] - 40) ** 2
+    words = links(bowls, window)[-window:].reshape(window, 1, STOCKS, 6)
+    present = torch.ones(1, 1, STOCKS, dtype=torch.bool)
+    batch = Batch(torch.from_numpy(words), present, present[..., None], present.float())
+    return VGCNNNet(6 * window, 2, VGCNNOptions(hidden_size=8, **options)).eval(), batch
+
+
+@pytest.mark.parametrize("window", [2, 20, 32, 33, 64])
+def test_unpacking_gives_the_windows_adjacency_matrix_and_no_link_that_leaves_it(window):
+    net, batch = make(window)
+
+    bits = net.unpack(batch.history[:, 0]).numpy()
+
+    matrices = adjacency(batch.history[:, 0].permute(1, 2, 0).numpy()) | np.eye(window, dtype=bool)
+    expected = np.zeros_like(bits)
+    for age in range(window):
+        expected[:, age, :, : window - age] = matrices[:, :, -1 - age, ::-1][..., age:]
+    np.testing.assert_array_equal(bits, expected)
+    assert sum(isinstance(layer, torch.nn.Conv2d) for layer in net.modules()) == 4
+
+
+@pytest.mark.parametrize("ordered", [True, False])
+def test_the_loss_is_the_cross_entropy_of_terciles_and_the_score_the_top_ones_probability(ordered, monkeypatch):
+    monkeypatch.setattr(vgcnn, "CACHED_BITS", 10_000)
+    net, batch = make(20, ordered=ordered)
+    ranks = ((torch.arange(STOCKS) - 4) * 12**0.5 / STOCKS).view(1, 1, -1, 1).expand(-1, -1, -1, 2)
+    logits = net.logits(net.unpack(batch.history[:, 0]).float())
+
+    loss = net.loss(batch, Labels(ranks, torch.ones_like(ranks, dtype=torch.bool)))
+
+    terciles = (torch.arange(STOCKS) // 3).repeat_interleave(2)
+    torch.testing.assert_close(loss, torch.nn.functional.cross_entropy(logits.flatten(0, 1), terciles))
+    torch.testing.assert_close(net(batch)[0, 0], logits.softmax(-1)[..., 2])
+
+
+def test_a_links_effect_is_the_scores_derivative():
+    net, batch = make(20)
+    blend, nudge = torch.tensor([0.75, 0.25]), torch.zeros(20, 6, 24)
+    nudge[2, 3, 5] = 0.01
+    bits = net.unpack(batch.history[:, 0]).float()
+
+    up, down = (net.logits(bits + step).softmax(-1)[..., 2] @ blend for step in (nudge, -nudge))
+
+    effects = net.effects(batch, blend)[0, 0, :, 1, 2, 3, 5]
+    assert effects.abs().mean() > 1e-3
+    torch.testing.assert_close(effects, (up - down) / 0.02, atol=5e-5, rtol=0.05)
