@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from qlib_ext.cli import daily, providers, runs, side
+from qlib_ext.cli import daily, providers, research, runs, side
 from qlib_ext.errors import QlibExtError
 
 data = typer.Typer(help="Get, simulate, check and extend market data.", no_args_is_help=True)
@@ -16,6 +16,7 @@ app = typer.Typer(help="Data and reports for qlib_ext.", no_args_is_help=True, p
 app.add_typer(data, name="data")
 app.add_typer(runs.app)
 app.add_typer(daily.app)
+app.add_typer(research.app)
 
 
 def main() -> None:

@@ -11,7 +11,8 @@ from qlib.data.dataset.handler import DataHandlerLP
 
 from qlib_ext.data.provider import Provider, is_index
 from qlib_ext.errors import ConfigError, DataError
-from qlib_ext.experiments.predict_run import DATASET, MODEL, SavedRun
+from qlib_ext.experiments.predict_run import SavedRun
+from qlib_ext.experiments.task import DATASET, MODEL
 from qlib_ext.handlers import Alpha360
 from qlib_ext.handlers.stacked import StackedLoader, windowed
 from qlib_ext.host.task import class_name, fitted_segments
@@ -55,8 +56,12 @@ def predict(
     saved = SavedRun.find(store, run)
     data = saved.start_qlib(provider)
     day = _trading_day(data, day)
+    if window := saved.window(day):
+        return predict(store, window, day, data.root)
+    if saved.parts:
+        return Picks(saved, data, day, _blend(saved, store, day, data))
     model, dataset = saved.load(MODEL), saved.load(DATASET)
-    _narrow(dataset, data, day)
+    narrow(dataset, data, day, day)
     # Our handlers refuse a day with no rows themselves; stock models fail in many ways.
     has_rows = isinstance(dataset.handler, Alpha360) or len(dataset.handler.fetch(slice(day, day)))
     scores = model.predict(dataset) if has_rows else pd.Series()
@@ -70,6 +75,16 @@ def predict(
     return Picks(saved, data, day, scores[~is_index(scores.index)].sort_values(ascending=False, kind="stable"))
 
 
+def _blend(saved: SavedRun, store: Path, day: pd.Timestamp, data: Provider) -> pd.Series:
+    from qlib_ext.analysis.blend import blended
+
+    table = pd.DataFrame({run: predict(store, run, day, data.root).scores for run in saved.parts}).sort_index()
+    scores = pd.Series(blended(list(table.to_numpy().T[:, None]), list(saved.parts.values()))[0], table.index)
+    if scores.isna().all():
+        raise DataError(f"The parts of {saved} score no stock in common on {day:%Y-%m-%d}. Choose another --date.")
+    return scores.dropna().sort_values(ascending=False, kind="stable")
+
+
 def _trading_day(provider: Provider, day: pd.Timestamp | None) -> pd.Timestamp:
     calendar = provider.calendar
     if day is not None and day not in calendar:
@@ -79,8 +94,8 @@ def _trading_day(provider: Provider, day: pd.Timestamp | None) -> pd.Timestamp:
     return calendar[-1] if day is None else day
 
 
-def _narrow(dataset: Any, provider: Provider, day: pd.Timestamp) -> None:
-    """Make ``day`` the test segment, and load the days that its scores need, with the statistics of the fit.
+def narrow(dataset: Any, provider: Provider, first: pd.Timestamp, last: pd.Timestamp) -> None:
+    """Make these days the test segment, and load the days that their scores need, with the statistics of the fit.
 
     Where users' own code or an operator with a long memory may need more, the handler keeps its first day.
     """
@@ -97,10 +112,10 @@ def _narrow(dataset: Any, provider: Provider, day: pd.Timestamp) -> None:
             # Qlib's reader must misread now whatever it misread in the fit.
             if window and not provider.corrections:
                 handler.data_loader = StackedLoader(handler.data_loader)
-    dates = {"end_time": day}
+    dates = {"end_time": last}
     if window and type(dataset) in (DatasetH, TSDatasetH):
-        dates["start_time"] = provider.days(day, day, before=getattr(dataset, "step_len", 0))[0]
-    dataset.config(handler_kwargs=dates, segments={"test": (day, day)})
+        dates["start_time"] = provider.days(first, last, before=getattr(dataset, "step_len", 0))[0]
+    dataset.config(handler_kwargs=dates, segments={"test": (first, last)})
     dataset.setup_data(handler_kwargs={"init_type": DataHandlerLP.IT_LS} if isinstance(handler, DataHandlerLP) else {})
 
 

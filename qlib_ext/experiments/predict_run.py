@@ -11,18 +11,18 @@ from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
+import pandas as pd
 from qlib.utils.mod import get_module_by_module_path
 
 from qlib_ext.data.provider import Provider
 from qlib_ext.errors import ConfigError, DataError
+from qlib_ext.experiments import composite
+from qlib_ext.experiments.task import DATASET, MODEL
 from qlib_ext.host.artifacts import read_plain
-from qlib_ext.host.runs import StoredRun, listed, named_run, store_uri, stored_runs
+from qlib_ext.host.runs import PARENT, StoredRun, listed, named_run, store_uri, stored_runs
 from qlib_ext.host.task import backtest_settings, part
 from qlib_ext.host.untracked import init_untracked
 from qlib_ext.portfolio.settings import Settings
-
-MODEL, DATASET = "params.pkl", "dataset"
-PARENT = "mlflow.parentRunId"
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class SavedRun:
         home = store.parent if store.is_file() or store.name == "mlruns" else store
         runs = stored_runs(uri)
         if wanted is None:
-            finished = (cls(run, home) for run in runs if run.status == "FINISHED")
+            finished = (cls(run, home) for run in runs if run.status == "FINISHED" and not run.is_task)
             if (newest := next((run for run in finished if run.has_model), None)) is None:
                 raise DataError(f"None of the {len(runs)} runs in {uri} finished with a saved model. Run qrun first.")
             return newest
@@ -63,7 +63,26 @@ class SavedRun:
 
     @property
     def has_model(self) -> bool:
-        return (self.folder / MODEL).is_file() and (self.folder / DATASET).is_file()
+        """Its own or, if it is a blend, those of its parts."""
+        return bool(self.parts) or ((self.folder / MODEL).is_file() and (self.folder / DATASET).is_file())
+
+    @cached_property
+    def parts(self) -> dict[str, float]:
+        """The weight of each run in a blend, by id. Any other run has none."""
+        listing = composite.read(self.folder / composite.PARTS) or {"parts": []}
+        return {each["run"]: each["weight"] for each in listing["parts"]}
+
+    def window(self, day: pd.Timestamp) -> str | None:
+        """If this run was rolled, the id of the last window to start by ``day``: a later one has seen that day."""
+        if (listing := composite.read(self.folder / composite.WINDOWS)) is None:
+            return None
+        first, *later = listing["windows"]
+        return [first, *(each for each in later if pd.Timestamp(each["test"][0]) <= day)][-1]["run"]
+
+    @cached_property
+    def config(self) -> Mapping[str, Any]:
+        """The plain values of the workflow."""
+        return read_plain(self.folder / "config") if (self.folder / "config").is_file() else {}
 
     @cached_property
     def task(self) -> Mapping[str, Any]:
@@ -91,15 +110,14 @@ class SavedRun:
 
         The data is ``chosen``, else the workflow's own, else ``QLIB_PROVIDER_URI``, else what the run was made on.
         """
-        config = read_plain(self.folder / "config") if (self.folder / "config").is_file() else {}
-        qlib_init = part(config, "qlib_init") or {}
+        qlib_init = part(self.config, "qlib_init") or {}
         own = qlib_init.get("provider_uri")
         named = part(own, "day") or own
         named = self.home / Path(named).expanduser() if isinstance(named, str) else None
         provider = Provider(chosen or named or os.environ.get("QLIB_PROVIDER_URI") or self.stored.tags.get("provider"))
         if self.stored.tags.get("simulated") == "true" and not provider.simulated:
             raise ConfigError(f"{self} learnt a simulated market, but {provider.root} is real. Change --provider.")
-        self._reach_own_code(config)
+        self._reach_own_code(self.config)
         root = str(provider.root)
         init_untracked(qlib_init, {**own, "day": root} if isinstance(own, dict) else root)
         return provider

@@ -12,8 +12,6 @@ from ruamel.yaml import YAML, YAMLError
 
 from qlib_ext.errors import ConfigError
 
-EXP_MANAGER = {"class": "ExpManager", "module_path": "qlib_ext.host.tracking", "kwargs": {}}
-
 
 def load_workflow(path: Path | str) -> dict[str, Any]:
     """The config that ``qrun`` would run: jinja filled from the environment, laid over any ``BASE_CONFIG_PATH``.
@@ -36,12 +34,17 @@ def load_workflow(path: Path | str) -> dict[str, Any]:
     return config
 
 
-def init_qlib(config: Mapping[str, Any]) -> None:
+def manager(uri: str | None = None) -> dict[str, Any]:
+    """The config of our experiment manager, by default on the working folder's store."""
+    return {"class": "ExpManager", "module_path": "qlib_ext.host.tracking", "kwargs": {"uri": uri} if uri else {}}
+
+
+def init_qlib(config: Mapping[str, Any], **instead: Any) -> None:
     """``qlib.init`` with the workflow's ``qlib_init``. It opens no store of runs, and makes none.
 
     A workflow that names no ``exp_manager`` gets ours: current MLflow refuses the file store that ``qrun`` would use.
     """
-    qlib.init(**{"exp_manager": EXP_MANAGER, **(config.get("qlib_init") or {})})
+    qlib.init(**{"exp_manager": manager(), **(config.get("qlib_init") or {}), **instead})
 
 
 def _read(path: Path, text: Callable[[], str]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 RUNS_LISTED = 5
 SQLITE = "sqlite:///"
 ARGV = "cmd-sys.argv"
+PARENT, TASK_KEY = "mlflow.parentRunId", "task_key"
 
 
 class StoredRun(NamedTuple):
@@ -31,6 +32,11 @@ class StoredRun(NamedTuple):
     artifact_uri: str
     command: str | None
     tags: dict[str, str]
+
+    @property
+    def is_task(self) -> bool:
+        """One fit of a roll or a sweep, which is never "the newest run": its parent is."""
+        return TASK_KEY in self.tags
 
 
 def store_uri(path: Path) -> str:
@@ -84,7 +90,8 @@ def find_run(store: Path, wanted: str | None) -> "MLflowRecorder":
     with _client(uri) as client:
         runs = stored_runs(uri)
         if wanted is None:
-            scored = (run for run in runs if any(file.path == "pred.pkl" for file in client.list_artifacts(run.id)))
+            whole = (run for run in runs if not run.is_task)
+            scored = (run for run in whole if any(file.path == "pred.pkl" for file in client.list_artifacts(run.id)))
             if (found := next(scored, None)) is None:
                 raise DataError(
                     f"None of the {len(runs)} runs in {uri} has a pred.pkl. Run a workflow with SignalRecord."

@@ -166,10 +166,8 @@ def comparison_page(comparison: Comparison) -> Page:
 
 def comparison_summary(comparison: Comparison, place: str) -> str:
     """For the terminal. ``place`` is where the page is."""
-    runs, tables = _runs(comparison), comparison.tables
-    header = [cell.text.replace("±", "+/-") for cell in runs.header]
-    table = pd.DataFrame([[cell.text for cell in row] for row in runs.rows], columns=header)
-    lines = [table.to_string(index=False), comparison.verdict]
+    tables = comparison.tables
+    lines = [_runs(comparison).text, comparison.verdict]
     for name, title in CORRELATIONS.items():
         others = (f"{key} {number(value, '.2f')}" for key, value in tables[name].iloc[0, 1:].items())
         lines.append(f"{title}, with #1: {', '.join(others)}")

@@ -68,6 +68,12 @@ class Table:
         labels = [Cell(str(label), "text") for label in shown.index]
         return list(zip(labels, *(self._cells(shown[column]) for column in self.columns), strict=True))
 
+    @property
+    def text(self) -> str:
+        """For the terminal."""
+        header = [cell.text.replace("±", "+/-") for cell in self.header]
+        return pd.DataFrame([[cell.text for cell in row] for row in self.rows], columns=header).to_string(index=False)
+
     def _cells(self, column: pd.Series) -> list[Cell]:
         spec = self.columns[str(column.name)][1]
         if not spec:
