@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from qlib.config import C
 from qlib.data.dataset.handler import DataHandlerLP
 from qlib.utils import get_callable_kwargs, init_instance_by_config
 
@@ -104,7 +105,7 @@ class Trial:
 
 
 class World:
-    """The trial's dataset on one copy of the data. Qlib reads one folder at a time, so each use starts it anew."""
+    """The trial's dataset on one copy of the data. Qlib reads one folder at a time, so each use points it here."""
 
     def __init__(self, trial: Trial, root: Path) -> None:
         self.trial, self.root = trial, root
@@ -148,7 +149,8 @@ class World:
             self.dataset.segments = segments
 
     def _start(self) -> None:
-        init_untracked(self.trial.qlib_init, str(self.root))
+        if not C.registered or C["provider_uri"] != {C.DEFAULT_FREQ: str(self.root.resolve())}:
+            init_untracked(self.trial.qlib_init, str(self.root))
         for seed in (random.seed, np.random.seed, torch.manual_seed):
             seed(0)
 

@@ -78,9 +78,10 @@ def _unaligned(sheet: Sheet) -> Sheet:
     starts = [0, *(len(sheet.header[0][: gap.end()].encode("gb18030")) for gap in GAP.finditer(sheet.header[0]))]
 
     def split(line: str) -> list[str]:
-        if len(plain := GAP.split(line)) == len(header):
-            return plain
-        wide = line.encode("gb18030")  # a cell is blank, or a name such as "万  科Ａ" has a gap
+        # Places come first: a cell may be blank, and a name such as "万  科Ａ" has a gap of its own.
+        wide = line.encode("gb18030")
+        if any(wide[start - 1 : start].strip() for start in starts[1:]) and len(GAP.split(line)) == len(header):
+            return GAP.split(line)
         return [wide[a:b].decode("gb18030", "replace") for a, b in zip(starts, [*starts[1:], None], strict=True)]
 
     body = pd.DataFrame(list(map(split, lines)), lines.index, range(len(header)), dtype=object)
