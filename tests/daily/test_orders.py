@@ -1,5 +1,7 @@
 """The order list against the backtest, and against lots worked out by hand."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,7 +45,7 @@ def test_where_prices_stay_put_each_days_orders_are_the_backtests(strategy, tmp_
     scores = pd.Series(random.normal(size=len(index)), index).sample(frac=0.85, random_state=0).sort_index()
     result = Simulator(provider, scores).run(strategy, rules=ExchangeRules(), account=1e6)
 
-    for day, following in zip(DAYS[11:20], DAYS[12:21], strict=True):
+    for day, following in pairwise(DAYS[11:21]):
         held = result.holdings.loc[day].assign(shares=lambda rows: (rows["amount"] * 0.37).round())
         ranking = scores[day].sort_values(ascending=False).index
         orders = plan_orders(provider, day, ranking, held, result.report["cash"][day], Settings(strategy))

@@ -4,6 +4,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,9 @@ from qlib.workflow import R
 
 from qlib_ext import models
 from qlib_ext.data.provider import Provider
-from qlib_ext.data.side import SideStore
 from qlib_ext.data.writer import new_provider
 from qlib_ext.errors import ConfigError, TrainingError
+from qlib_ext.experiments.scramble import scramble
 from qlib_ext.handlers import VisibilityGraph
 
 NORMALISED = [{"class": "RobustZScoreNorm", "kwargs": {"fields_group": "feature"}}]
@@ -55,27 +56,17 @@ def assert_same(ours, theirs):
     pd.testing.assert_series_equal(ours, theirs, rtol=0, atol=2e-6)
 
 
-def rewrite_the_future(market, copy, day):
-    """Copy a provider, with other prices, members and side data after ``day``."""
-    shutil.copytree(market, copy)
-    random, calendar, later = np.random.default_rng(0), Provider(market).calendar, day + pd.Timedelta(days=1)
-    cut = calendar.searchsorted(later)
-    for path in copy.glob("features/*/*.bin"):
-        values = np.fromfile(path, "<f4")
-        future = values[1 + max(cut - int(values[0]), 0) :]
-        if path.name != "factor.day.bin":
-            future *= np.where(random.random(len(future)) < 0.1, np.nan, random.uniform(0.8, 1.2, len(future)))
-        values.tofile(path)
-    stocks = Provider(market).spans("all")["stock"]
-    with open(copy / "instruments" / "csi300.txt", "a") as members:
-        members.writelines(f"{stock}\t{later:%Y-%m-%d}\t2030-01-01\n" for stock in stocks[5::7])
-    store, rows = SideStore(copy), pd.DataFrame({"stock": stocks, "known": later})
-    store.write("concepts", rows.assign(concept=random.choice(["new", "newer"], len(rows))))
-    store.write("industry", rows.assign(industry=random.choice(["A", "B"], len(rows))))
-    store.write("shares", rows.assign(total_shares=random.uniform(1e8, 1e10, len(rows))))
-    funds = random.choice(store.timeline("holdings").rows["fund"].unique(), (8, len(rows)))
-    quarter = later - pd.offsets.QuarterEnd()  # the reports are about the past; only their announcement is later
-    store.write("holdings", *(rows.assign(fund=fund, period_end=quarter, weight=0.09) for fund in funds))
+@pytest.fixture(scope="module")
+def other_future(market, tmp_path_factory):
+    """Gives a copy of the market with other prices, members and side data after a day."""
+
+    @cache
+    def copy(day):
+        root = tmp_path_factory.mktemp("other")
+        scramble(Provider(market), root, pd.Timestamp(day))
+        return root
+
+    return copy
 
 
 def test_scores_cover_the_inference_rows_wherever_the_segment_starts(case):
@@ -94,11 +85,10 @@ def test_scores_cover_the_inference_rows_wherever_the_segment_starts(case):
 
 
 @pytest.mark.parametrize("day", ["2016-11-30", "2017-01-17"])
-def test_nothing_after_a_day_changes_the_fit_or_a_score_up_to_it(case, day, market, tmp_path, use_provider):
+def test_nothing_after_a_day_changes_the_fit_or_a_score_up_to_it(case, day, other_future, use_provider):
     model, data = fitted(case)
     scores = model.predict(data, slice("2016-11-01", None))
-    rewrite_the_future(market, tmp_path / "other", pd.Timestamp(day))
-    use_provider(tmp_path / "other")
+    use_provider(other_future(day))
 
     other, other_data = fitted(case)
     other_scores = other.predict(other_data, slice("2016-11-01", None))
@@ -137,10 +127,9 @@ def test_a_provider_that_ends_on_a_day_gives_that_days_scores(case, market, tmp_
     assert_same(live, scores.loc[live.index])
 
 
-def test_no_training_label_reads_past_its_segment(case, market, tmp_path, use_provider):
+def test_no_training_label_reads_past_its_segment(case, other_future, use_provider):
     model, _ = fitted(case)
-    rewrite_the_future(market, tmp_path / "other", pd.Timestamp("2016-10-31"))
-    use_provider(tmp_path / "other")
+    use_provider(other_future("2016-10-31"))
 
     other, _ = fitted(case)
 
