@@ -18,15 +18,14 @@ task:
       variant: trend  # or lstm, static, state
       hidden_size: 64
       num_layers: 1
-      dropout: 0.1
       dimensions: 32
       state_days: 10
       ranking_weight: 1.0
       horizons: [2, 5]
       head_weights: [1, 1, 0]  # the 5-day return only helps to train
-      n_epochs: 10
+      n_epochs: 8
       lr: 0.003
-      early_stop: 5
+      early_stop: 4
       seed: 0
       GPU: 0
   dataset:

@@ -14,6 +14,9 @@ from qlib_ext.nn.encoder import Encoder
 from qlib_ext.nn.losses import Labels
 from qlib_ext.nn.network import Network
 
+# With no margin, equal scores have no loss, and at the IC of real markets the hinge shrinks all scores to one value.
+MARGIN = 0.25
+
 
 @dataclass(frozen=True)
 class IntrinsicOptions:
@@ -81,9 +84,10 @@ class Forecast(nn.Module):
 
 
 def pairwise_hinge(scores: Tensor, labels: Labels, partners: Tensor) -> Tensor:
-    """The mean of ``max(0, -(s_i - s_j)(y_i - y_j))`` over stocks ``i``, each with one ``j = partners[i]``.
+    """The mean of ``max(0, MARGIN - sign(y_i - y_j) (s_i - s_j))``, with ``j = partners[i]``; ties count as 0.
 
     With random partners, it estimates the mean over all pairs at a cost that grows only with the number of stocks.
     """
     score, value, known = (each.index_select(2, partners) for each in (scores, labels.values, labels.known))
-    return labels.mean(F.relu((score - scores) * (labels.values - value)) * known)
+    order = (labels.values - value).sign() * known
+    return labels.mean(F.relu(MARGIN - order * (scores - score)) * order.abs())

@@ -16,7 +16,7 @@ def test_the_hinge_over_all_partners_is_the_sum_over_all_known_pairs():
     total = sum(pairwise_hinge(scores, labels, torch.arange(7).roll(shift)) for shift in range(7))
 
     s, y = scores.flatten(), values.flatten()
-    expected = sum(max(0, -(s[i] - s[j]) * (y[i] - y[j])) for i in range(5) for j in range(5))
+    expected = 2 * sum(max(0, 0.25 - (s[i] - s[j])) for i in range(5) for j in range(5) if y[i] > y[j])
     torch.testing.assert_close(total, expected / 5)
 
 
