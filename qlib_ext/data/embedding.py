@@ -63,13 +63,11 @@ class Holdings:
         if not isinstance(dimensions, int | np.integer) or not 1 <= dimensions <= MAX_DIMENSIONS:
             raise ConfigError(f"An embedding has 1 to {MAX_DIMENSIONS} dimensions; found {dimensions!r}.")
         store = store or SideStore()
-        timeline = store.timeline("holdings")
-        if timeline is None or not (held := timeline.rows["weight"] > 0).any():
+        rows = store.filings()
+        if rows is None or not (held := rows["weight"] > 0).any():
             raise DataError(f"Embeddings need fund holdings, and {store.folder} has none. {IMPORT}.")
-        rows = timeline.rows[held]
-        stock, stocks = pd.factorize(rows["stock"], sort=True)
-        self.dimensions, self.stocks = dimensions, stocks.rename("stock")
-        self.rows = rows.assign(stock=stock, fund=pd.factorize(rows["fund"], sort=True)[0])
+        self.dimensions, self.stocks = dimensions, rows["stock"].cat.categories.rename("stock")
+        self.rows = rows.assign(**{name: rows[name].cat.codes.astype(np.int32) for name in ("stock", "fund")})[held]
 
     @cached_property
     def refit_days(self) -> pd.DatetimeIndex:

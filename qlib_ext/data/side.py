@@ -52,6 +52,10 @@ class SideStore:
             rows = spells.one_scheme(rows)
         return Timeline(_plain(rows))
 
+    def filings(self) -> pd.DataFrame | None:
+        """Every row of holdings, superseded or not, with text as sorted categories. Use none before it is ``known``."""
+        return self._read(kind_named("holdings"))
+
     def sources(self, kind: str) -> list[str]:
         """The industry schemes or concept sources in the store. Other kinds have none."""
         stored = self._read(kind_named(kind))
