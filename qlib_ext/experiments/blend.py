@@ -1,6 +1,5 @@
 """Finished runs as one signal, weighted on their validation days."""
 
-import copy
 from collections.abc import Sequence
 from contextlib import chdir
 from dataclasses import dataclass
@@ -102,6 +101,8 @@ def blend(
         index = row_index(days, stocks, rows)
         tables = {"pred.pkl": {"score": signal[rows]}, "label.pkl": {"LABEL0": labels[rows]}}
         job.recorder.save_objects(task=task, **{name: pd.DataFrame(own, index) for name, own in tables.items()})
+        if runs[0].config:
+            job.recorder.save_objects(local_path=runs[0].folder / "config")
         span = [valid[0].date(), valid[-1].date()]
         job.describe(composite.PARTS, horizon=horizon, validation=span, parts=table.to_dict("records"))
         log_metrics(job.recorder, {"blend.valid_rank_ic": together})
@@ -141,12 +142,12 @@ def _shared(
 
 
 def _task(parts: Sequence[_Part], days: pd.DatetimeIndex, calendar: pd.DatetimeIndex) -> dict[str, Any]:
-    """What reports and orders read: all the days that the parts have seen, and the records, kept to the blend's days."""
+    """What reports and orders read: the days that the parts have seen, and the records, kept to the blend's days."""
     seen = {
         name: range(min(each.window[name].start for each in parts), max(each.window[name].stop for each in parts))
         for name in ("train", "valid")
     }
-    records = copy.deepcopy(fitting.records_of(parts[0].run.task))
+    records = fitting.judging_records(parts[0].run.task)
     for record in records:
         if isinstance(backtest := part(record, "kwargs", "config", "backtest"), dict):
             traded = days[day_range(days, or_none(backtest.get("start_time")), or_none(backtest.get("end_time")))]

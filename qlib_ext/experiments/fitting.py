@@ -6,11 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
-from qlib.utils import auto_filter_kwargs, fill_placeholder, init_instance_by_config
+from qlib.utils import auto_filter_kwargs, fill_placeholder, get_callable_kwargs, init_instance_by_config
+from qlib.workflow.record_temp import SignalRecord
 from qlib.workflow.recorder import Recorder
 
 from qlib_ext.errors import ConfigError
-from qlib_ext.host.task import class_name
+from qlib_ext.host.task import part
+
+RECORDS = "qlib.workflow.record_temp"
 
 
 def check_warm_start(model: Any) -> None:
@@ -41,12 +44,33 @@ def scores(model: Any, dataset: Any, segment: Any) -> pd.DataFrame:
     return found.to_frame("score") if isinstance(found, pd.Series) else found
 
 
-def records_of(task: Mapping[str, Any], *without: str) -> list[Any]:
-    """A task's records but ``SignalRecord`` and the classes named, as the scores are saved in any case."""
+def records_of(task: Mapping[str, Any]) -> list[Any]:
+    """A task's records but ``SignalRecord``, as the scores are saved in any case."""
     records = task.get("record") or []
-    records = [records] if isinstance(records, Mapping) else records
-    named = (class_name(each if isinstance(each, Mapping) else {"class": each}) for each in records)
-    return [record for record, name in zip(records, named, strict=True) if name not in ("SignalRecord", *without)]
+    return [each for each in ([records] if isinstance(records, Mapping) else records) if kind(each) is not SignalRecord]
+
+
+def scoring_records(task: Mapping[str, Any]) -> list[Any]:
+    """The records that make a model's scores in a way of their own."""
+    return [record for record in records_of(task) if issubclass(kind(record), SignalRecord)]
+
+
+def judging_records(task: Mapping[str, Any]) -> list[Any]:
+    """The others, for a signal that no one model made: a strategy that names the model takes the saved scores."""
+    records = [copy.deepcopy(record) for record in records_of(task) if not issubclass(kind(record), SignalRecord)]
+    for options in filter(None, (part(record, "kwargs", "config", "strategy", "kwargs") for record in records)):
+        if options.get("signal") == ["<MODEL>", "<DATASET>"] or options.get("model") == "<MODEL>":
+            options.update(signal="<PRED>")
+            for name in options.keys() & {"model", "dataset"}:
+                del options[name]
+    return records
+
+
+def kind(record: Any) -> type:
+    try:
+        return get_callable_kwargs(record, RECORDS)[0]
+    except (AttributeError, ImportError, KeyError) as error:
+        raise ConfigError(f"A record of the workflow cannot be found ({error}). Check its module_path.") from None
 
 
 def generate(records: Sequence[Any], task: Mapping[str, Any], recorder: Recorder, **fitted: Any) -> None:
@@ -54,9 +78,7 @@ def generate(records: Sequence[Any], task: Mapping[str, Any], recorder: Recorder
     config = copy.deepcopy({**task, "record": list(records)})
     placeholders = {f"<{name.upper()}>": fitted.get(name) for name in ("model", "dataset")}
     for record in fill_placeholder(config, placeholders)["record"]:
-        init_instance_by_config(
-            record, recorder=recorder, default_module="qlib.workflow.record_temp", try_kwargs=fitted
-        ).generate()
+        init_instance_by_config(record, RECORDS, recorder=recorder, try_kwargs=fitted).generate()
 
 
 def _warm_keyword(model: Any) -> str | None:

@@ -12,11 +12,11 @@ from multiprocessing.connection import Connection
 from unittest.mock import patch
 
 from qlib_ext.errors import ConfigError
-from qlib_ext.experiments.resources import Resources
+from qlib_ext.experiments.resources import Resources, thread_limits
 from qlib_ext.experiments.task import Result, Site, Task
+from qlib_ext.host.quiet import quieten_libraries
 
 USUAL_WORKERS = 4  # each holds a dataset, so memory runs out long before a large machine's cores do
-THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
 class _Worker:
@@ -27,13 +27,17 @@ class _Worker:
         self.executor: ProcessPoolExecutor | None = None
         self.last: Future | None = None
 
+    @property
+    def idle(self) -> bool:
+        return self.last is None or self.last.done()
+
     def submit(self, *arguments: object) -> "Future[Result]":
         if self.executor is not None:
             with suppress(BrokenProcessPool):
                 self.last = self.executor.submit(_perform, *arguments)
                 return self.last
         self.executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow, (self.lifeline,))
-        with patch.dict(os.environ, self.environment):  # the process starts here; libraries read these on import
+        with patch.dict(os.environ, self.environment):  # the process starts here
             self.last = self.executor.submit(_perform, *arguments)
         return self.last
 
@@ -48,11 +52,11 @@ class LocalPool:
         self.size = min(wanted, tasks, len(places) or tasks)
         self.cpus = resources.cpus or max(cores // self.size, 1)
         devices = [{"CUDA_VISIBLE_DEVICES": place} for place in places] or [{}] * self.size
-        threads = dict.fromkeys(THREADS, str(self.cpus))
+        threads = thread_limits(self.cpus)
         self.workers = [_Worker(threads | device, lifeline) for device in devices[: self.size]]
 
     def submit(self, task: Task, site: Site, earlier: bytes | None) -> "Future[Result]":
-        idle = next(worker for worker in self.workers if worker.last is None or worker.last.done())
+        idle = next(worker for worker in self.workers if worker.idle)
         return idle.submit(task, site, self.cpus, earlier)
 
 
@@ -65,7 +69,8 @@ def local_pool(resources: Resources, tasks: int) -> Iterator[LocalPool]:
         try:
             yield pool
         finally:
-            ours.close()
+            if not all(worker.idle for worker in pool.workers):
+                ours.close()
             for worker in pool.workers:
                 if worker.executor is not None:
                     worker.executor.shutdown()
@@ -94,6 +99,7 @@ def _follow(lifeline: Connection) -> None:
 
 
 def _perform(task: Task, site: Site, cpus: int, earlier: bytes | None) -> Result:
+    quieten_libraries()
     from qlib_ext.experiments.worker import perform
 
     return perform(task, site, cpus, earlier)

@@ -36,6 +36,11 @@ class Resources:
             raise ConfigError(f"gpus is {self.gpus:g}, but a fit uses one GPU. Give a share of it, up to 1.")
 
 
+def thread_limits(cpus: int) -> dict[str, str]:
+    """As an environment, which libraries read when they are imported."""
+    return dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(cpus))
+
+
 class Pool(Protocol):
     """Workers, of which up to ``size`` may be busy. A future raises only if its worker has died."""
 

@@ -16,7 +16,7 @@ from qlib_ext.experiments.job import FITTED, Job
 from qlib_ext.experiments.resources import Resources
 from qlib_ext.experiments.runner import check_count, run_tasks
 from qlib_ext.experiments.task import VALID_SCORES, Task
-from qlib_ext.experiments.windows import dates, segments_of, walk
+from qlib_ext.experiments.windows import SEGMENTS, dates, segments_of, walk
 from qlib_ext.host.expressions import reach
 from qlib_ext.host.provider import current_provider
 from qlib_ext.host.runs import TASK_KEY
@@ -46,12 +46,16 @@ def window_tasks(workflow: Mapping[str, Any], options: RollOptions) -> list[Task
     task, calendar = workflow["task"], current_provider().calendar
     if not isinstance(part(task, "dataset", "kwargs", "handler"), Mapping):
         raise ConfigError("The statistics of a saved handler cannot move with the window. Give the handler's config.")
+    if others := set(part(task, "dataset", "kwargs", "segments") or ()).difference(SEGMENTS):
+        raise ConfigError(f"Only {', '.join(SEGMENTS)} can move with the window, not {', '.join(sorted(others))}.")
     windows = walk(segments_of(task, calendar), calendar, options.step, options.sliding, _purge(task, options))
     check_count(len(windows))
     tasks = []
     for segments in (dates(window, calendar) for window in windows):
         moved = _moved(workflow, segments)
-        tasks.append(Task("{} to {}".format(*segments["test"]), moved, warm=options.warm_start))
+        tasks.append(
+            Task("{} to {}".format(*segments["test"]), moved, fitting.scoring_records(task), warm=options.warm_start)
+        )
     return tasks
 
 
@@ -113,7 +117,7 @@ def _stitch(job: Job, tasks: Sequence[Task], runs: Sequence[MLflowRecorder], opt
     job.recorder.set_tags(**{name: tags[name] for name in tags.keys() - {TASK_KEY} if not name.startswith("mlflow.")})
     windows = [{"run": run.id, **own} for run, own in zip(runs, segments, strict=True)]
     job.describe(composite.WINDOWS, options=asdict(options), windows=windows)
-    fitting.generate(fitting.records_of(task), task, job.recorder)
+    fitting.generate(fitting.judging_records(task), task, job.recorder)
 
 
 def _within(table: pd.DataFrame, segments: Mapping[str, Sequence[Any]]) -> pd.DataFrame:

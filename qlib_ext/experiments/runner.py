@@ -58,14 +58,12 @@ def run_tasks(experiment: str, tasks: Sequence[Task], resources: Resources) -> I
     Qlib must be initialised. If a task has failed, the block still runs, and then ``TrainingError`` is raised.
     """
     site, data = _site()
-    keys: list[str] = []
-    for task in tasks:
-        start = keys[-1:] if task.warm else None
-        init = {name: value for name, value in (task.workflow.get("qlib_init") or {}).items() if name != "exp_manager"}
-        keys.append(digest((task.workflow["task"], task.records, init, start, data, code_stamp(task.workflow["task"]))))
+    keys = _keys(tasks, data)
     with open_job(experiment, digest(keys)) as job:
         done = job.adopt(keys)
         outcome = Outcome(job, tasks, {at: done[key] for at, key in enumerate(keys) if key in done})
+        for at, run in outcome.runs.items():  # records that its task did not generate may have been changed since
+            run.save_objects(task=tasks[at].workflow["task"], config=tasks[at].workflow)
         if done:
             logger.info("%d of %d tasks were finished before, and are not run again.", len(done), len(tasks))
         if waiting := [at for at in range(len(tasks)) if at not in outcome.runs]:
@@ -112,7 +110,8 @@ class _Dispatch:
             return future.result()
         self.deaths[at] += 1
         if self.deaths[at] > self.retries:
-            error = "Its worker died at every try. If memory ran out, use fewer --workers."
+            cause = str(death).strip().rpartition("\n")[2]
+            error = f"Its worker died at every try. If memory ran out, use fewer --workers. {cause}"
             return Result({LOG: f"{type(death).__name__}: {death}".encode()}, error=error)
         logger.warning("%s: its worker died. Trying again.", self.outcome.tasks[at].name)
         self.waiting.appendleft(at)
@@ -131,6 +130,15 @@ class _Dispatch:
                 logger.warning(warning)
         ended, verb = len(outcome.runs) + len(outcome.errors), "FAILED" if result.error else "finished"
         logger.info("[%d/%d] %s %s: run %s", ended, len(outcome.tasks), name, verb, run.id[:8])
+
+
+def _keys(tasks: Sequence[Task], data: str) -> list[str]:
+    """For each task, a digest of all that its result depends on."""
+    keys: list[str] = []
+    for task in tasks:
+        config = {**task.workflow["task"], "record": task.records, "qlib": task.workflow.get("qlib_init")}
+        keys.append(digest((config, code_stamp(config), data, keys[-1:] if task.warm else None)))
+    return keys
 
 
 def _site() -> tuple[Site, str]:

@@ -53,9 +53,8 @@ def sweep(
     _days(windows, horizon or 1, horizon or 1)  # refuse before the fits what would be refused after them
     _warn_of_shared_seeds(chosen)
     # A report takes longer than a quick fit, and "qlib-ext report" makes any run's later.
-    tasks = [
-        Task(each.name, each.workflow, fitting.records_of(each.workflow["task"], "ReportRecord")) for each in chosen
-    ]
+    records = [each for each in fitting.records_of(workflow["task"]) if fitting.kind(each).__name__ != "ReportRecord"]
+    tasks = [Task(trial.name, trial.workflow, records) for trial in chosen]
     with run_tasks(f"{workflow.get('experiment_name', 'workflow')}_sweep", tasks, resources) as outcome:
         if outcome.runs:
             ranking = _rank(outcome, chosen, windows, horizon)

@@ -22,9 +22,11 @@ from qlib.workflow.recorder import MLflowRecorder
 
 from qlib_ext.errors import DataError, QlibExtError
 from qlib_ext.experiments import fitting
+from qlib_ext.experiments.resources import thread_limits
 from qlib_ext.experiments.stamps import data_stamps
 from qlib_ext.experiments.task import DATASET, LOG, MODEL, VALID_SCORES, Result, Site, Task
 from qlib_ext.experiments.workflow import init_qlib, manager
+from qlib_ext.host import tracking
 
 
 def perform(task: Task, site: Site, cpus: int, earlier: bytes | None) -> Result:
@@ -44,7 +46,7 @@ def perform(task: Task, site: Site, cpus: int, earlier: bytes | None) -> Result:
             _collect(recorder, Path(scratch, "files"), result)
         except (Exception, SystemExit) as error:
             traceback.print_exc()
-            result.error = str(error) if isinstance(error, QlibExtError) else f"{type(error).__name__}: {error}"
+            result.error = str(error) if isinstance(error, QlibExtError) else f"{type(error).__name__}: {error}".strip()
     return result
 
 
@@ -59,7 +61,7 @@ def _settle(task: Task, site: Site, cpus: int, scratch: Path) -> None:
             f"in {', '.join(site.providers.values())} and {site.side}, and they must not change during the job."
         )
     # A scratch store of plain files needs no tables set up, and no waiting for the disk.
-    os.environ.update(QLIB_EXT_SIDE_URI=site.side, MLFLOW_ALLOW_FILE_STORE="true")
+    os.environ.update(thread_limits(cpus), QLIB_EXT_SIDE_URI=site.side, MLFLOW_ALLOW_FILE_STORE="true")
     store = manager((scratch / "store").as_uri())
     init_qlib(task.workflow, provider_uri=dict(site.providers), exp_manager=store, kernels=cpus)
 
@@ -96,7 +98,7 @@ def _collect(recorder: MLflowRecorder, folder: Path, result: Result) -> None:
 
 @contextmanager
 def _captured(result: Result) -> Iterator[None]:
-    """Put all output in the result's log, and our warnings where the driver will show them."""
+    """Put all output in the result's log, and keep for the driver those of our warnings that it has not given."""
     log, ours = io.StringIO(), logging.getLogger("qlib_ext")
     warnings = BufferingHandler(sys.maxsize)
     warnings.setLevel(logging.WARNING)
@@ -105,4 +107,4 @@ def _captured(result: Result) -> Iterator[None]:
     with redirect_stdout(log), redirect_stderr(log):
         yield
     result.files[LOG] = log.getvalue().encode(errors="replace")
-    result.warnings = [record.getMessage() for record in warnings.buffer]
+    result.warnings = [record.getMessage() for record in warnings.buffer if record.name != tracking.__name__]
