@@ -116,9 +116,9 @@ class Holdings:
         if day - (newest := self.refit_days[self.refit_days <= day].max()) > OUTDATED:
             logger.warning("On %s the newest fund holdings are from %s. %s.", day.date(), newest.date(), IMPORT)
 
-    def concepts(self, days: pd.DatetimeIndex, stocks: pd.Index, needed: np.ndarray) -> Concepts:
-        """The clusters of the fit in force, on the ``needed`` days. A stock that no fund holds is in none."""
-        in_force = np.where(needed, self.refit_days.searchsorted(days, side="right") - 1, -1)
+    def concepts(self, days: pd.DatetimeIndex, stocks: pd.Index, scored: np.ndarray) -> Concepts:
+        """The clusters of the fit in force, on the days with a ``scored`` cell. A stock that no fund holds is in none."""
+        in_force = np.where(scored.any(axis=1), self.refit_days.searchsorted(days, side="right") - 1, -1)
         if in_force.max() < 0:
             raise self.too_early(days[-1])
         self.check_age(days[-1])

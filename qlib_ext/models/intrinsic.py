@@ -63,10 +63,10 @@ class IntrinsicEmbedding(RankingModel):
             chain = chain.through(holdings, grid.days[-1])
             self.chain = chain.stored()
         returns = market.returns(before=self.shape["state_days"] - 1)
-        first = grid.scored.any(axis=1).argmax()  # the days before it only warm the encoder up
+        first = int(grid.scored.any(axis=1).argmax())  # the days before it only warm the encoder up
         vectors, in_force = chain.on(holdings, grid.days[first:], returns.columns)
         in_force, columns = np.pad(in_force, (first, 0)), returns.columns.get_indexer(market.stocks)
-        if not (share := vectors.any(axis=2)[:, columns][in_force][grid.scored].mean()):
+        if not (share := np.take(vectors[:, columns].any(axis=2), in_force, 0)[grid.scored].mean()):
             raise DataError(f"No stock in {segment} has an embedding. {IMPORT} with funds that held them, and refit.")
         logger.info("In %s, %.0f%% of the rows have an embedding.", segment, 100 * share)
         context = Preference(vectors, in_force, returns.to_numpy(), columns, self.shape["top_share"])

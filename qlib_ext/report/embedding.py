@@ -77,11 +77,12 @@ def _layout(vectors: pd.DataFrame) -> np.ndarray:
 def _map(points: np.ndarray, numbers: pd.Series) -> Figure:
     figure = Figure(figsize=MAP_SIZE)
     axes = figure.add_axes((0.01, 0.01, 0.86, 0.9))
-    axes.scatter(*points[numbers > GROUPS_SHOWN].T, s=8, color="#d3d7de", label="Other")
+    axes.plot(*points[numbers > GROUPS_SHOWN].T, "o", ms=2.5, color="#d3d7de", label="Other")
     colours = charts.COLOURS[:-1]
     for number in np.unique(numbers[numbers <= GROUPS_SHOWN]):
         shape, colour = divmod(number - 1, len(colours))
-        axes.scatter(*points[numbers == number].T, s=18, color=colours[colour], marker="o^"[shape], label=str(number))
+        axes.plot(*points[numbers == number].T, "o^"[shape], ms=4, color=colours[colour], label=str(number))
+    axes.margins(0.04)
     axes.set_axis_off()
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return figure

@@ -137,7 +137,7 @@ def test_neighbours_and_concepts_find_the_funds_styles():
     days, stocks = pd.to_datetime(["2020-04-20", "2020-07-21"]), STOCKS.str.lower().append(pd.Index(["SZ000001"]))
 
     closest = found.embedding("2020-08-01").neighbours("sh600021")
-    chosen = found.concepts(days, stocks, np.ones(2, bool)).chosen
+    chosen = found.concepts(days, stocks, np.ones((2, 61), bool)).chosen
     printed = CliRunner().invoke(
         app, ["data", "neighbours", "600021.SH", "--count", "2"], env={"QLIB_EXT_SIDE_URI": "side"}
     )

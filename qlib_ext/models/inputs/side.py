@@ -50,7 +50,7 @@ def load_concepts(grid: Grid, sources: list[str]) -> Concepts:
         return market.clusters()
     store, tables = SideStore(market.provider.root), []
     if sources == ["holdings"]:
-        return Holdings(store).concepts(grid.days, grid.stocks, grid.scored.any(axis=1))
+        return Holdings(store).concepts(grid.days, grid.stocks, grid.scored)
     for kind in sources:
         if (timeline := store.timeline(kind)) is None:
             raise DataError(
