@@ -32,7 +32,7 @@ class Job:
         runs = list(_runs(self.client, self.recorder.experiment_id))
         jobs = {run.info.run_id for run in runs if JOB_KEY in run.data.tags and not _finished(run)}
         done = (run for run in runs if _finished(run) and run.data.tags.get(PARENT) in jobs)
-        found = {key: run for run in done if (key := run.data.tags.get(TASK_KEY)) in keys}
+        found = {run.data.tags[TASK_KEY]: run for run in done if run.data.tags.get(TASK_KEY) in keys}
         for run in found.values():
             self.client.set_tag(run.info.run_id, PARENT, self.recorder.id)
         return {key: _recorder(self.client, run.info.run_id) for key, run in found.items()}

@@ -9,6 +9,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
+from typing import Any
 from unittest.mock import patch
 
 from qlib_ext.errors import ConfigError
@@ -31,7 +32,7 @@ class _Worker:
     def idle(self) -> bool:
         return self.last is None or self.last.done()
 
-    def submit(self, *arguments: object) -> "Future[Result]":
+    def submit(self, *arguments: Any) -> "Future[Result]":
         if self.executor is not None:
             with suppress(BrokenProcessPool):
                 self.last = self.executor.submit(_perform, *arguments)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from importlib.util import find_spec
+from typing import Any
 from unittest.mock import patch
 
 from qlib_ext.errors import ConfigError
@@ -52,7 +53,7 @@ def ray_pool(resources: Resources, tasks: int) -> Iterator[RayPool]:
 def _connect(address: str | None) -> None:
     import ray
 
-    own = {"include_dashboard": False, "resources": {"TPU": 0}} if address == OWN_CLUSTER else {}
+    own: dict[str, Any] = {"include_dashboard": False, "resources": {"TPU": 0}} if address == OWN_CLUSTER else {}
     try:
         with no_other_hosts():
             ray.init(address, logging_level=logging.WARNING, log_to_driver=False, **own)

@@ -9,6 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
+import joblib
 from qlib.config import C
 from qlib.workflow.recorder import MLflowRecorder
 
@@ -137,7 +138,7 @@ def _keys(tasks: Sequence[Task], data: str) -> list[str]:
     keys: list[str] = []
     for task in tasks:
         config = {**task.workflow["task"], "record": task.records, "qlib": task.workflow.get("qlib_init")}
-        keys.append(digest((config, code_stamp(config), data, keys[-1:] if task.warm else None)))
+        keys.append(digest((joblib.hash(config), code_stamp(config), data, keys[-1:] if task.warm else None)))
     return keys
 
 
