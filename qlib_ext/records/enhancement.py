@@ -32,7 +32,8 @@ class EnhancementRecord(RecordTemp):
     Saves its tables in ``enhanced/`` and logs the main figures as ``enhanced.<name>``.
 
     Args:
-        start_time: The first day of trading; by default the one after the first score. ``end_time`` likewise.
+        start_time: The first day of trading; by default the one after the first score.
+        end_time: The last; by default that of the last score.
         account: The cash at the start, in yuan.
         skip_existing: Do nothing if the run already has the tables.
         model: Not needed. ``qrun`` offers it, with ``dataset``, to every record.

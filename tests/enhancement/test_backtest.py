@@ -8,7 +8,7 @@ import pytest
 
 from qlib_ext.data.provider import Provider
 from qlib_ext.data.side import SideStore
-from qlib_ext.errors import DataError
+from qlib_ext.errors import ConfigError, DataError
 from qlib_ext.portfolio.options import Costs, ExchangeRules
 from qlib_ext.portfolio.rules import tradable
 
@@ -174,6 +174,19 @@ def test_the_scale_of_the_scores_does_not_matter(run, enhanced, provider, scores
     other = enhanced(provider, np.exp(scores * 10), end="2017-01-05")
 
     pd.testing.assert_frame_equal(other.weights, run.weights[:"2017-01-05"], check_index_type=False, atol=1e-5)
+
+
+def test_scores_that_only_repeat_size_make_no_bet_on_it_unless_asked(run, enhanced, provider):
+    universe = run.universe
+    small = pd.concat({universe.days[0]: -pd.Series(universe.model.exposures(0).styles[0], universe.stocks)})
+
+    bets = [
+        enhanced(provider, small, **options).attribution.exposures["style", "size"] for options in ({}, {"neutral": []})
+    ]
+
+    assert abs(bets[0].iloc[0]) < 0.03 < 0.1 < -bets[1].iloc[0]
+    with pytest.raises(ConfigError, match='"value", but the styles are: size'):
+        enhanced(provider, small, neutral=["value"])
 
 
 def test_dates_without_scores_are_an_error(enhanced, provider):

@@ -61,7 +61,7 @@ def test_the_strategy_in_qlibs_own_backtest_matches_the_record(recorder):
     ours = EnhancementRecord(recorder, deal_price="close").generate()
     strategy = {"class": "IndexEnhancement", "module_path": "qlib_ext.strategies", "kwargs": {"signal": "<PRED>"}}
     exchange = {"deal_price": "close", "open_cost": 0.0015, "close_cost": 0.0015, "limit_threshold": 0.099}
-    dates = {"start_time": "2017-01-02", "end_time": "2017-03-13"}
+    dates = {"start_time": "2017-01-02", "end_time": "2017-03-10"}
     backtest = dates | {"account": 1e8, "benchmark": "SH000300", "exchange_kwargs": exchange}
 
     theirs = PortAnaRecord(recorder, {"strategy": strategy, "backtest": backtest}).generate()["report_normal_1day.pkl"]

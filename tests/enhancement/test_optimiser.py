@@ -61,6 +61,7 @@ def reference(problem):
         sold <= (limits.turnover or 1),
     ]
     utility = problem.alpha @ w - 0.0015 * cp.norm1(w - held) - problem.risk_aversion * cp.sum_squares(risk)
+    utility -= problem.style_aversion[1] * problem.risk.covariance[1, 1] * cp.square(styles[1] @ active)
     cp.Problem(cp.Maximize(100 * utility), constraints).solve(solver=cp.CLARABEL)
     return w.value
 
@@ -69,6 +70,7 @@ def reference(problem):
 @given(st.integers(0, 999), st.sampled_from([None, 0.2]), st.sampled_from([0, 2]), st.sampled_from([0, 2]))
 def test_screening_finds_the_optimum_over_all_stocks(seed, turnover, aversion, hidden):
     problem = replace(made_up(seed, hidden, turnover=turnover, style_limit=0.1), risk_aversion=aversion)
+    problem = replace(problem, style_aversion=np.array([0, 20 * aversion, 0]))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(optimiser, "FIRST_CANDIDATES", 2)

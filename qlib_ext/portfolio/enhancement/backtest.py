@@ -43,8 +43,14 @@ class Terms:
 
 
 def enhanced_days(provider: Provider, signal: Signal, start: Day = None, end: Day = None) -> pd.DatetimeIndex:
-    """The days of trading. They start after the first score, as an account of cash would only bet against the index."""
-    days, scored = trading_days(provider, signal, start, end), signal.days[np.isfinite(signal.scores).any(axis=1)]
+    """The days of trading: by default up to the last score's, and always from after the first.
+
+    Before it the account would be cash, which is only a bet against the index.
+    """
+    scored = signal.days[np.isfinite(signal.scores).any(axis=1)]
+    days = trading_days(provider, signal, start, end)
+    if end is None and days[0] < signal.days[-1]:
+        days = days[days <= signal.days[-1]]
     ready = np.isin(provider.calendar.get_indexer(days) - 1, provider.calendar.get_indexer(scored))
     if not ready.any():
         raise DataError(

@@ -57,8 +57,8 @@ class Exposures:
             return np.full(1 + len(self.styles) + self.industries, np.nan)
         columns = np.vstack([returns[stocks].clip(-MAX_MOVE, MAX_MOVE), self.styles.take(stocks, axis=1)], dtype=float)
         # Taking out each industry's means equals a regression with one dummy for each, at a fraction of the work.
-        means = np.array([np.bincount(industry, column * weight, self.industries) for column in columns])
-        means /= np.where(totals > 0, totals, np.nan)
+        sums = np.array([np.bincount(industry, column * weight, self.industries) for column in columns])
+        means = sums / np.where(totals > 0, totals, np.nan)
         columns -= means.take(industry, axis=1)
         moments = (columns * (weight / weight.sum())) @ columns.T
         # The slight ridge copes with styles that repeat each other or are missing all day.

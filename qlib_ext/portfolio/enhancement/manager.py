@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from qlib_ext.portfolio.enhancement.forecast import expected_returns
+from qlib_ext.portfolio.enhancement.forecast import expected_returns, neutral_styles
 from qlib_ext.portfolio.enhancement.optimiser import Infeasible, Problem, Solution, optimise
 from qlib_ext.portfolio.enhancement.options import PERIODS, Mandate
 from qlib_ext.portfolio.enhancement.universe import Universe
@@ -58,6 +58,7 @@ class Manager:
         self.rebalances: list[Rebalance] = []
         self._periods = pd.factorize(universe.days.to_period(PERIODS[mandate.rebalance]))[0]
         self._done = -1
+        self._neutral = neutral_styles(universe.model.styles, mandate.forecast)
 
     def is_due(self, day: int) -> bool:
         """On a period's first day or, if the data has a hole there, on the first after it."""
@@ -76,7 +77,7 @@ class Manager:
         scores = np.where(np.isfinite(scores) & (risk.exposures.weight > 0), scores, np.nan)
         trading = ~np.isin(state, [Cause.SUSPENDED, Cause.DELISTED])
         problem = Problem(
-            alpha=expected_returns(scores, risk, forecast),
+            alpha=expected_returns(scores, risk, self._neutral, forecast),
             risk=risk,
             benchmark=benchmark,
             held=held,
@@ -85,6 +86,7 @@ class Manager:
             limits=self.mandate.limits,
             round_trip=self.round_trip,
             risk_aversion=forecast.risk_aversion * forecast.years,
+            style_aversion=forecast.neutral_aversion * forecast.years * self._neutral,
         )
         try:
             solution = optimise(problem)

@@ -41,6 +41,7 @@ class Problem:
         buyable: Whose weight may rise; ``sellable``, whose may fall.
         round_trip: The cost of selling a unit of weight and buying another.
         risk_aversion: The return given up for each unit of annual active variance.
+        style_aversion: The same for the variance from each style alone, by style.
     """
 
     alpha: np.ndarray
@@ -52,12 +53,13 @@ class Problem:
     limits: Limits
     round_trip: float = 0.0
     risk_aversion: float = 0.0
+    style_aversion: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     @cached_property
     def risk_root(self) -> np.ndarray:
         """Triangular, with ``root.T @ root`` the factors' covariance, which may be singular."""
         values, vectors = np.linalg.eigh(self.risk.covariance)
-        return np.linalg.qr((vectors * np.sqrt(values.clip(0))).T, mode="r")
+        return np.linalg.qr((vectors * np.sqrt(values.clip(0))).T)[1]
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,7 @@ class _Programme:
         unnamed = cp.Variable(len(hidden))
         self.loading = hidden[:, free] @ x + hidden @ (self.fixed - benchmark) == unnamed
         deviations.append(unnamed)
+        self.factors = factors
         self.budget = cp.sum(x) == PERCENT - self.fixed.sum()
         self.exposure = matrix[:, free] @ x + matrix @ (self.fixed - benchmark) == factors
         self.constraints = [self.budget, self.exposure, self.loading, x >= self.least[free], x <= self.most[free]]
@@ -198,7 +201,7 @@ class _Programme:
         owned = np.flatnonzero(held[free])
         self.sold = cp.sum(cp.pos(held[free][owned] - x[owned])) if len(owned) else cp.Constant(0.0)
         styles, member = len(problem.risk.exposures.styles), (benchmark > 0).astype(float)
-        self.measures = {
+        self.measures: dict[str, list[cp.Expression]] = {
             "turnover": [self.sold],
             "tracking_error": [self.risk],
             "style_limit": [factors[:styles], -factors[:styles]] if styles else [],
@@ -216,6 +219,9 @@ class _Programme:
         utility = PERCENT * (problem.alpha[self.stocks[self.free]] @ self.x - problem.round_trip * self.sold)
         if problem.risk_aversion:
             utility -= problem.risk_aversion * cp.sum_squares(self.risk)
+        if len(styles := np.flatnonzero(problem.style_aversion)):
+            prices = problem.style_aversion[styles] * problem.risk.covariance.diagonal()[styles]
+            utility -= prices @ cp.square(self.factors[styles])
         return _solve(cp.Minimize(-utility), self.constraints)
 
     def least_excess(self, name: str, bound: np.ndarray) -> np.ndarray | None:

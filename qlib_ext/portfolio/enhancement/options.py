@@ -11,6 +11,7 @@ from qlib_ext.errors import ConfigError
 
 PERIODS = {"monthly": "M", "weekly": "W", "daily": "D"}
 RELAXABLE = ("turnover", "tracking_error", "style_limit", "industry_limit", "member_floor")
+SIZE_STYLES = ("size", "nonlinear_size")
 MIN_HISTORY = 40  # days of factor returns
 
 
@@ -61,20 +62,24 @@ class Forecast:
 
     Attributes:
         ic: The correlation that the scores are trusted to have with specific returns over ``horizon`` days.
-        neutralise: The share of the scores' fit on styles and industries that is taken out of them.
         risk_aversion: The annual return given up for each unit of annual active variance.
+        neutral: Styles on which the scores have no say: their fit on these, and on industries, is taken out.
+        neutral_aversion: A further ``risk_aversion``, to the variance from each of those styles.
     """
 
-    ic: float = 0.1
+    ic: float = 0.07
     horizon: int = 20
-    neutralise: float = 1.0
-    risk_aversion: float = 0.0
+    risk_aversion: float = 20.0
+    neutral: Sequence[str] = SIZE_STYLES
+    neutral_aversion: float = 700.0
 
     def __post_init__(self) -> None:
         check_number("ic", self.ic, most=1)
         check_number("horizon", self.horizon, least=1, whole=True)
-        check_number("neutralise", self.neutralise, most=1)
         check_number("risk_aversion", self.risk_aversion)
+        check_number("neutral_aversion", self.neutral_aversion)
+        if not isinstance(self.neutral, list | tuple) or not all(isinstance(name, str) for name in self.neutral):
+            raise ConfigError(f"neutral is {self.neutral!r}. Give a list of styles, which may be empty.")
 
     @property
     def years(self) -> float:
@@ -98,7 +103,7 @@ class RiskOptions:
     factor_half_life: float = 60
     specific_half_life: float = 60
     shrinkage: float = 0.2
-    hidden_factors: int = 5
+    hidden_factors: int = 12
     exposures: Mapping[str, str] = field(default_factory=dict)
     risk_model: str | Path | None = None
 
