@@ -1,0 +1,78 @@
+# An enhanced CSI500 portfolio on the scores of factorgcl_all.yaml, under its source's constraints and costs.
+# It needs index weights, industries and shares, and for Qlib's official data splits too: see docs/enhancement.md.
+experiment_name: enhanced_csi500
+
+qlib_init:
+  region: cn
+  logging_level: WARNING
+  exp_manager:
+    class: ExpManager
+    module_path: qlib_ext.host.tracking
+    kwargs: {side_data: [index-weights, industry, shares]}
+
+task:
+  model:
+    class: FactorGCL
+    module_path: qlib_ext.models
+    kwargs:
+      hidden_size: 64
+      num_layers: 2
+      prototypes: 32
+      gamma: 0.1
+      horizons: [5, 10]
+      epoch_steps: 100
+      n_epochs: 5
+      lr: 0.003
+      early_stop: 5
+      seed: 0
+      GPU: 0
+  dataset:
+    class: DatasetH
+    module_path: qlib.data.dataset
+    kwargs:
+      handler:
+        class: ConceptAlpha360
+        module_path: qlib_ext.handlers
+        kwargs:
+          instruments: all
+          min_listed_days: 60
+          drop_indices: true
+          start_time: 2008-01-01
+          end_time: 2020-08-01
+          fit_start_time: 2008-01-01
+          fit_end_time: 2014-11-30
+          # The daily features are normalised day by day, and the model ranks the labels.
+          infer_processors: []
+          learn_processors: []
+          label: ["Ref($close, -21) / Ref($close, -1) - 1"]
+      segments:
+        train: [2008-01-01, 2014-11-30]
+        valid: [2015-01-01, 2016-11-30]
+        test: [2017-01-01, 2020-08-01]
+  record:
+    - class: SignalRecord
+      module_path: qlib.workflow.record_temp
+      kwargs: {model: <MODEL>, dataset: <DATASET>}
+    - class: SigAnaRecord
+      module_path: qlib.workflow.record_temp
+      kwargs: {ana_long_short: false, ann_scaler: 252}
+    - class: FactorRecord
+      module_path: qlib_ext.records
+      kwargs: {groups: 20, rebalance: monthly}
+    - class: EnhancementRecord
+      module_path: qlib_ext.records
+      kwargs:
+        benchmark: SH000905
+        rebalance: monthly
+        tracking_error: 0.05
+        style_limit: 0.5
+        industry_limit: 0.02
+        stock_multiple: 1.5
+        stock_margin: 0.02
+        member_floor: 0.8
+        deal_price: vwap
+        open_cost: 0.0015
+        close_cost: 0.0015
+    - class: ReportRecord
+      module_path: qlib_ext.records
+      kwargs: {benchmark: SH000905}
