@@ -86,9 +86,8 @@ def test_a_misspelt_option_is_one_line_and_the_run_is_marked_failed(market):
 @pytest.mark.parametrize("name", [path.stem for path in WORKFLOWS])
 def test_every_workflow_fits_and_scores(name, market, use_provider):
     use_provider(market)
-    task = shortened(name, **{"num_boost_round": 2} if "lightgbm" in name else {"n_epochs": 1, "hidden_size": 4})[
-        "task"
-    ]
+    tiny = {"num_boost_round": 2} if "lightgbm" in name else {"n_epochs": 1, "epoch_steps": 5, "hidden_size": 4}
+    task = shortened(name, **tiny)["task"]
     task["dataset"]["kwargs"]["handler"]["kwargs"]["instruments"] = ["SH600000", "SH600001", "SZ000001", "SZ000002"]
     model, dataset = (init_instance_by_config(task[part]) for part in ("model", "dataset"))
 
