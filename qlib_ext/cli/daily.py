@@ -73,7 +73,7 @@ def predict(
 @app.command()
 def audit(
     workflow: Annotated[Path, typer.Argument(help="A YAML file that qrun can run.")],
-    stocks: Annotated[int, typer.Option(min=8, max=2000, help="How many of the workflow's stocks to run it on.")] = 32,
+    stocks: Annotated[int, typer.Option(min=8, max=2000, help="How many of the workflow's stocks to run it on.")] = 16,
 ) -> None:
     """Prove that a workflow does not see the future, or exit with an error and say why it does."""
     with _brief_process():

@@ -52,16 +52,16 @@ def audit(config: Mapping[str, Any], stocks: int) -> list[Check]:
         return [order]
     with tempfile.TemporaryDirectory(prefix="qlib-ext-audit-") as scratch, _quiet():
         folder = Path(scratch)
-        trial.write_sample(provider, folder / "real")
+        hides_splits = trial.write_sample(provider, folder / "real")
         with own_side_data():
             sample = Provider(folder / "real")
             for number, cut in enumerate(trial.cuts):
                 scramble(sample, folder / f"other{number}", cut)
-            jumps = jump(sample, folder / "jump", trial.cuts[1])
+            jumps = jump(sample, folder / "jump", trial.cuts[1], hides_splits)
             real, *others, jumped = (World(trial, folder / name) for name in ("real", "other0", "other1", "jump"))
             ahead = _label_reach(trial, real, others, RAW)
             checks = [order, _fit_dates(trial, real), _tradable(trial, real, jumped, jumps, ahead)]
-            checks += [_gaps(trial, real, others, ahead), _features(trial, real, others)]
+            checks += [_gaps(trial, real, others, ahead), _features(trial, real, others, jumped)]
             if all(check.passed for check in checks):
                 checks.append(_scores(trial, real, others))
     return checks
@@ -153,7 +153,7 @@ def _gaps(trial: Trial, real: World, others: list[World], raw_ahead: int) -> Che
     return Check("gaps", True, f"Labels read {ahead} trading days ahead; {own if ours else 'the gaps cover that'}.")
 
 
-def _features(trial: Trial, real: World, others: list[World]) -> Check:
+def _features(trial: Trial, real: World, others: list[World], jumped: World) -> Check:
     first, reacted = trial.shown[0], set()
     for cut, other in zip(trial.cuts, others, strict=True):
         moved = _moved(real.features, other.features, DATA_TOLERANCE, both_only=True)
@@ -164,7 +164,7 @@ def _features(trial: Trial, real: World, others: list[World]) -> Check:
             moved = _moved(*learnt, DATA_TOLERANCE, both_only=True)  # rows go missing with their labels
         if moved.any(axis=None):
             raw = _moved(*(world.rows("feature", RAW, first, cut) for world in (real, other)), DATA_TOLERANCE)
-            moved, cause = (raw, "The feature looks") if raw.any(axis=None) else (moved, "A processor looks")
+            moved, cause = (raw, "A feature looks") if raw.any(axis=None) else (moved, "A processor looks")
             among = "" if moved is raw else f" (one of {_processors(real)})"
             return Check(
                 "features",
@@ -172,6 +172,14 @@ def _features(trial: Trial, real: World, others: list[World]) -> Check:
                 f"{cause} into the future{among}: scrambling the data after {cut:%Y-%m-%d} changes "
                 f"{_feature_texts(real, moved.columns[moved.any()])} from {_first_day(moved):%Y-%m-%d} or before.",
             )
+    scaled = (world.rows("feature", RAW, trial.cuts[1], trial.cuts[1]) for world in (real, jumped))
+    if (moved := _moved(*scaled, DATA_TOLERANCE, both_only=True)).any(axis=None):
+        return Check(
+            "features",
+            False,
+            f"A feature reads the level of $factor, which in this data tells of later splits: "
+            f"{_feature_texts(real, moved.columns[moved.any()])}. Use adjusted prices, or ratios of the factor.",
+        )
     numbers = real.features.groupby("datetime")
     differs = (numbers.max() > numbers.min()).any()
     expressions = _expressions(real, "feature")

@@ -21,7 +21,6 @@ from qlib.utils import get_callable_kwargs, init_instance_by_config
 
 from qlib_ext.data.caps import traded_prices
 from qlib_ext.data.provider import Provider, is_index
-from qlib_ext.data.side import SideStore
 from qlib_ext.errors import ConfigError
 from qlib_ext.experiments import scramble
 from qlib_ext.host.task import part
@@ -82,10 +81,14 @@ class Trial:
         symbols = symbols[symbols.isin([*chosen, *named]) | is_index(symbols)]
         return cls(config.get("qlib_init") or {}, task, segments, (before, inside), shown, list(symbols))
 
-    def write_sample(self, source: Provider, dest: Path) -> None:
-        """Copy the trial's symbols. A few are suspended over each cut, so that filling gaps from later days shows."""
-        has_splits = SideStore(source.root).timeline("splits") is not None
-        traded = traded_prices(source, self.symbols, source.calendar) if has_splits else None
+    def write_sample(self, source: Provider, dest: Path) -> bool:
+        """Copy the trial's symbols, and return whether the source's factors hide splits.
+
+        A few stocks are suspended over each cut, so that filling gaps from later days shows.
+        """
+        traded = traded_prices(source, self.symbols, source.calendar)
+        bars = source.read(self.symbols, ["close", "factor"], source.calendar)
+        hidden = traded is None or bool((abs(bars["close"] / bars["factor"] / traded - 1) > 0.01).any())
         cuts = source.calendar.get_indexer(self.cuts)
 
         def restated(stock: str, start: int, bars: scramble.Bars) -> scramble.Bars:
@@ -102,6 +105,7 @@ class Trial:
             return bars
 
         scramble.copy(source, dest, restated, symbols=self.symbols)
+        return hidden
 
 
 class World:

@@ -82,10 +82,13 @@ def _other_bars(bars: Bars, length: int, random: np.random.Generator) -> Bars:
     return {field: np.where(suspended, np.nan, values) for field, values in other.items()}
 
 
-def jump(source: Provider, dest: Path, day: pd.Timestamp) -> pd.Series:
+def jump(source: Provider, dest: Path, day: pd.Timestamp, split: bool) -> pd.Series:
     """Copy a provider in which every price doubles or halves in the night after ``day``; returns which, by symbol.
 
     No later return changes, not even by rounding.
+
+    Args:
+        split: Scale each stock's whole factor as well, which is what a later split does where factors hide splits.
     """
     cut, symbols = source.calendar.searchsorted(day, side="right"), list(source.bins.folders)
     jumps = pd.Series(np.resize([2.0, 0.5], len(symbols)), symbols)
@@ -94,6 +97,8 @@ def jump(source: Provider, dest: Path, day: pd.Timestamp) -> pd.Series:
         first = max(cut - start, 0)
         for field in bars.keys() & PRICES:
             bars[field][first:] *= jumps[stock]
+        if split and "factor" in bars:
+            bars["factor"] *= jumps[stock]
         if "change" in bars:
             bars["change"][first : first + 1] = (1 + bars["change"][first : first + 1]) * jumps[stock] - 1
         return bars

@@ -6,6 +6,9 @@ from qlib.contrib.model.linear import LinearModel
 from qlib.data.dataset.processor import Processor
 from qlib.data.ops import ElemOperator
 
+from qlib_ext.data.side import SideStore
+from qlib_ext.host.provider import current_provider
+
 
 class Centred(ElemOperator):
     def _load_internal(self, instrument, start_index, end_index, *args):
@@ -65,6 +68,13 @@ class Standardising(LinearModel):
     def predict(self, dataset, segment="test"):
         scores = super().predict(dataset, segment)
         return scores / scores.groupby("instrument").transform("std")
+
+
+class LatestShares(LinearModel):
+    def predict(self, dataset, segment="test"):
+        scores, rows = super().predict(dataset, segment), SideStore(current_provider().root).timeline("shares").rows
+        latest = rows.sort_values("known").groupby("stock")["total_shares"].last()
+        return scores * latest.reindex(scores.index.get_level_values("instrument")).to_numpy()
 
 
 class Unseeded(LinearModel):

@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from ruamel.yaml import YAML
@@ -17,7 +18,7 @@ from qlib_ext.data.side import SideStore
 from qlib_ext.data.simulate import simulate
 from qlib_ext.errors import ConfigError
 from qlib_ext.experiments.audit import audit
-from qlib_ext.experiments.scramble import scramble
+from qlib_ext.experiments.scramble import copy, scramble
 from tests.daily.conftest import WORKFLOWS
 from tests.daily.plants import linear, normaliser, own
 
@@ -69,7 +70,7 @@ def test_every_shipped_workflow_passes(name, shipped, failures, small, market):
         "test": (test_start + late, last),
     }
     if dataset["handler"]["module_path"].startswith("qlib."):  # it takes a tenth of a second for each stock and load
-        handler["instruments"] = Provider(small).bins.stocks[:3]
+        handler["instruments"] = Provider(small).bins.stocks[:2]
 
     assert failures(config, market if name in WITH_SIDE_DATA else small) == {}
 
@@ -117,6 +118,22 @@ PLANTED = {
 @pytest.mark.parametrize(("config", "check", "cause"), PLANTED.values(), ids=PLANTED)
 def test_a_planted_leak_is_named(config, check, cause, failures):
     assert re.search(cause, failures(config)[check])
+
+
+def test_side_data_from_later_days_is_caught_wherever_it_is_kept(failures, market, monkeypatch):
+    monkeypatch.setenv("QLIB_EXT_SIDE_URI", str(market / "side"))
+
+    assert "LatestShares sees the future" in failures(linear(model="LatestShares"))["scores"]
+
+
+def test_the_factors_level_is_a_leak_only_where_it_hides_splits(small, failures, tmp_path):
+    def hide(stock, start, bars):
+        return bars | {"factor": np.full_like(bars["close"], 0.37)}
+
+    copy(Provider(small), tmp_path / "hidden", hide)
+
+    assert failures(linear(["$close/$factor"])) == {}
+    assert "later splits" in failures(linear(["$close/$factor"]), tmp_path / "hidden")["features"]
 
 
 def test_our_models_need_no_gap_for_the_days_that_their_label_declares(short, failures):
