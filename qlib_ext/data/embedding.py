@@ -117,7 +117,7 @@ class Holdings:
             logger.warning("On %s the newest fund holdings are from %s. %s.", day.date(), newest.date(), IMPORT)
 
     def concepts(self, days: pd.DatetimeIndex, stocks: pd.Index, scored: np.ndarray) -> Concepts:
-        """The clusters of the fit in force, on the days with a ``scored`` cell. A stock that no fund holds is in none."""
+        """The clusters of the fit in force, on days with a ``scored`` cell. An unheld stock is in none."""
         in_force = np.where(scored.any(axis=1), self.refit_days.searchsorted(days, side="right") - 1, -1)
         if in_force.max() < 0:
             raise self.too_early(days[-1])
