@@ -133,8 +133,18 @@ def test_stock_caps_that_cannot_hold_the_account_are_named():
         optimise(made_up(stock_multiple=0, stock_margin=0.001))
 
 
-def test_with_nothing_to_trade_the_weights_stay():
-    nobody = np.zeros(STOCKS, bool)
-    problem = replace(stuck_outside(0.01), buyable=nobody, sellable=nobody)
+def test_sales_that_a_cap_of_nothing_forces_count_as_turnover():
+    everyone = np.ones(STOCKS, bool)
+    problem = replace(made_up(stock_margin=0, turnover=0.05), buyable=everyone, sellable=everyone)
 
-    np.testing.assert_array_equal(optimise(problem).weights, problem.held)
+    solution = optimise(problem)
+
+    assert solution.conflict == ("turnover", "stock_cap")
+    assert solution.relaxed == {"turnover": pytest.approx(0.096, abs=2e-4)}
+
+
+def test_nothing_to_trade_is_said_plainly():
+    nobody = np.zeros(STOCKS, bool)
+
+    with pytest.raises(Infeasible, match="No stock can be traded"):
+        optimise(replace(made_up(), buyable=nobody, sellable=nobody))

@@ -7,6 +7,8 @@ from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
 
 from qlib_ext.errors import ConfigError
 from qlib_ext.portfolio.enhancement.factors import Risk
@@ -56,10 +58,16 @@ class Problem:
     style_aversion: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     @cached_property
-    def risk_root(self) -> np.ndarray:
-        """Triangular, with ``root.T @ root`` the factors' covariance, which may be singular."""
+    def loadings(self) -> sparse.csc_array:
+        """``(factor, stock)``: the named factors, then the hidden ones."""
+        return sparse.vstack([self.risk.exposures.matrix, sparse.csc_array(self.risk.hidden)], format="csc")
+
+    @cached_property
+    def risk_root(self) -> sparse.csc_array:
+        """Triangular, with ``root.T @ root`` the covariance of the ``loadings``' factors, which may be singular."""
         values, vectors = np.linalg.eigh(self.risk.covariance)
-        return np.linalg.qr((vectors * np.sqrt(values.clip(0))).T)[1]
+        named = np.linalg.qr((vectors * np.sqrt(values.clip(0))).T)[1]
+        return sparse.csc_array(block_diag(named, np.eye(len(self.risk.hidden))))
 
 
 @dataclass(frozen=True)
@@ -177,35 +185,31 @@ class _Programme:
         self.most = np.maximum(most, self.least)
 
         # Fixed weights are constants: as variables between equal bounds they would leave the solver no interior.
-        free = np.flatnonzero(self.most > self.least)
-        self.free, self.fixed = free, np.where(self.most > self.least, 0, self.least)
-        self.x = x = cp.Variable(len(free) or 1)
-        self.solvable = bool(len(free))
-        if not self.solvable:
-            return
-        matrix, specific = problem.risk.exposures.matrix[:, self.stocks], problem.risk.specific[chosen]
-        factors, self.risk = cp.Variable(matrix.shape[0]), cp.Variable(1)
+        self.free = free = np.flatnonzero(self.most > self.least)
+        self.fixed = np.where(self.most > self.least, 0, self.least)
+        if not len(free):
+            raise Infeasible("No stock can be traded.")
+        loadings, specific = problem.loadings[:, self.stocks], problem.risk.specific[chosen]
+        self.x, self.factors, self.risk = cp.Variable(len(free)), cp.Variable(loadings.shape[0]), cp.Variable(1)
+        x, factors = self.x, self.factors
         stuck = np.linalg.norm(np.delete(specific * (self.fixed - benchmark), free))
         deviations = [problem.risk_root @ factors, cp.multiply(specific[free], x - benchmark[free]), [stuck]]
-        hidden = problem.risk.hidden[:, chosen]
-        unnamed = cp.Variable(len(hidden))
-        self.loading = hidden[:, free] @ x + hidden @ (self.fixed - benchmark) == unnamed
-        deviations.append(unnamed)
-        self.factors = factors
         self.budget = cp.sum(x) == PERCENT - self.fixed.sum()
-        self.exposure = matrix[:, free] @ x + matrix @ (self.fixed - benchmark) == factors
-        self.constraints = [self.budget, self.exposure, self.loading, x >= self.least[free], x <= self.most[free]]
+        self.exposure = loadings[:, free] @ x + loadings @ (self.fixed - benchmark) == factors
+        self.constraints = [self.budget, self.exposure, x >= self.least[free], x <= self.most[free]]
         self.constraints.append(cp.SOC(self.risk[0], cp.hstack(deviations)))
 
         # The account ends fully invested, so purchases are the sales plus a constant, and only sales need variables.
-        owned = np.flatnonzero(held[free])
-        self.sold = cp.sum(cp.pos(held[free][owned] - x[owned])) if len(owned) else cp.Constant(0.0)
+        self.sold: cp.Expression = cp.Constant(np.delete(held - self.fixed, free).sum())
+        if len(owned := np.flatnonzero(held[free])):
+            self.sold += cp.sum(cp.pos(held[free][owned] - x[owned]))
         styles, member = len(problem.risk.exposures.styles), (benchmark > 0).astype(float)
+        industries = factors[styles : styles + problem.risk.exposures.industries]
         self.measures: dict[str, list[cp.Expression]] = {
             "turnover": [self.sold],
             "tracking_error": [self.risk],
             "style_limit": [factors[:styles], -factors[:styles]] if styles else [],
-            "industry_limit": [factors[styles:], -factors[styles:]],
+            "industry_limit": [industries, -industries],
             "member_floor": [-(member[free] @ x + member @ self.fixed)],
         }
         for name in RELAXABLE:
@@ -213,8 +217,6 @@ class _Programme:
                 self.constraints += [measure <= PERCENT * bounds[name] for measure in self.measures[name]]
 
     def maximise(self) -> bool:
-        if not self.solvable:
-            return bool(np.isclose(self.fixed.sum(), PERCENT))
         problem = self.problem
         utility = PERCENT * (problem.alpha[self.stocks[self.free]] @ self.x - problem.round_trip * self.sold)
         if problem.risk_aversion:
@@ -226,29 +228,19 @@ class _Programme:
 
     def least_excess(self, name: str, bound: np.ndarray) -> np.ndarray | None:
         """By how much each of a limit's bounds must be passed, for the least total."""
-        if not self.solvable:
-            return None
         excess = cp.Variable(len(bound), nonneg=True)
         within = [measure <= PERCENT * bound + excess for measure in self.measures[name]]
-        return (
-            np.asarray(excess.value) / PERCENT
-            if _solve(cp.Minimize(cp.sum(excess)), self.constraints + within)
-            else None
-        )
+        solved = _solve(cp.Minimize(cp.sum(excess)), self.constraints + within)
+        return np.asarray(excess.value) / PERCENT if solved else None
 
     def gains(self) -> np.ndarray:
         """What the first unit of a stock outside the benchmark and the holdings would add, at the optimum's prices."""
-        if not self.solvable:
-            return np.zeros(len(self.problem.alpha))
-        prices = self.exposure.dual_value @ self.problem.risk.exposures.matrix + self.budget.dual_value
-        if len(self.problem.risk.hidden):
-            prices += self.loading.dual_value @ self.problem.risk.hidden
+        prices = self.exposure.dual_value @ self.problem.loadings + self.budget.dual_value
         return PERCENT * self.problem.alpha - prices
 
     def weights(self) -> np.ndarray:
         own, weights, held = self.fixed.copy(), np.zeros(len(self.problem.alpha)), self.problem.held
-        if self.solvable:
-            own[self.free] = self.x.value
+        own[self.free] = self.x.value
         weights[self.stocks] = own.clip(self.least, self.most) / PERCENT
         return np.where(abs(weights - held) < DUST, held, np.where(weights < DUST, 0, weights))
 
