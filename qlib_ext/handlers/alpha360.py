@@ -79,8 +79,8 @@ class Alpha360(qlib.Alpha360):
             return
         if not all(processor.is_for_infer() for processor in self.processors(self.DK_I)):
             raise ConfigError("DropnaLabel picks stocks by their future, so it belongs in learn_processors.")
-        table = self._table
-        if init_type == self.IT_FIT_SEQ:
+        if init_type == self.IT_FIT_SEQ:  # otherwise the table can wait: our models score without it
+            table = self._table
             for key, fitted in ((self.DK_I, self.processors(self.DK_I)), (self.DK_L, self.learn_processors)):
                 chain = self.processors(key)
                 for position in range(len(chain) - len(fitted), len(chain)):
