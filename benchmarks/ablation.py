@@ -1,13 +1,12 @@
 """The FactorGCL source's ablation, on the data and training options of ``factorgcl_all.yaml``.
 
-    python benchmarks/ablation.py [--seeds 0 2 4] [--only GRU HIST ...]
+    python benchmarks/ablation.py [--seeds 0 1 2] [--only GRU HIST ...]
 
 Runs go to the store in the working folder, as those of ``seeds.py`` do, and are not made twice.
 """
 
 import argparse
 import copy
-from dataclasses import fields
 from pathlib import Path
 
 import pandas as pd
@@ -15,6 +14,7 @@ from ruamel.yaml import YAML
 from seeds import figures, finished_run
 
 from qlib_ext import models
+from qlib_ext.host.options import names
 from qlib_ext.training.options import TrainingOptions
 
 WORKFLOWS = Path(__file__).resolve().parents[1] / "workflows"
@@ -29,21 +29,18 @@ STEPS = {
 
 
 def variant(config, kind, options):
-    """The workflow with another model, which keeps the options that it knows. Only the full model needs a report."""
+    """The workflow without its report, and with one network of another model, which keeps the options that it knows."""
     config = copy.deepcopy(config)
-    model = config["task"]["model"]
-    if (kind, options) != (model["class"], {}):
-        known = {
-            field.name for owner in (getattr(models, kind).network_options, TrainingOptions) for field in fields(owner)
-        }
-        model["class"], model["kwargs"] = kind, {k: v for k, v in model["kwargs"].items() if k in known} | options
-        config["task"]["record"] = [record for record in config["task"]["record"] if record["class"] != "ReportRecord"]
+    task, known = config["task"], names(getattr(models, kind).network_options, TrainingOptions)
+    kept = {name: value for name, value in task["model"]["kwargs"].items() if name in known}
+    task["model"] |= {"class": kind, "kwargs": kept | options | {"n_seeds": 1}}
+    task["record"] = [record for record in task["record"] if record["class"] != "ReportRecord"]
     return config
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 2, 4])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--only", nargs="+", choices=STEPS, default=list(STEPS))
     arguments, config = parser.parse_args(), YAML(typ="safe").load(WORKFLOWS / "factorgcl_all.yaml")
     rows = {

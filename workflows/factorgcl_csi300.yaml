@@ -18,7 +18,7 @@ task:
       num_layers: 2
       dropout: 0.3
       prototypes: 32
-      gamma: 0.1
+      gamma: 0.01
       horizons: [2, 5, 10]
       head_weights: [1, 1, 0, 0]  # the 5 and 10-day returns only help to train
       n_epochs: 14

@@ -20,7 +20,7 @@ TEMPERATURES = {"dfq": 0.25, "paper": 0.1}
 class FactorGCLOptions(HyperGCNOptions):
     """docs/factorgcl.md describes each."""
 
-    gamma: NotNegative = 0.1
+    gamma: NotNegative = 0.01
     contrast: Literal["dfq", "paper"] = "dfq"
     cross_sectional: bool | None = None
     temperature: Positive | None = None

@@ -50,7 +50,7 @@ def fitted(build, gpu):
 )
 def test_prototypes_recover_the_factors_and_beat_a_gru(gpu):
     size, test = {"hidden_size": 12, "num_layers": 1}, samples(1)
-    ours = fitted(lambda: FactorGCLNet(4, 1, FactorGCLOptions(**size, prototypes=6)), gpu)
+    ours = fitted(lambda: FactorGCLNet(4, 1, FactorGCLOptions(**size, prototypes=6, gamma=0.1)), gpu)
     gru = fitted(lambda: HISTNet(4, 1, HISTOptions(**size, predefined=False, hidden=False, individual=False)), gpu)
     scorer = Scorer(test, OPTIONS.stretch, torch.device("cpu"))
 
