@@ -10,6 +10,7 @@ from typer.core import TyperCommand
 from qlib_ext.cli.runs import Store
 from qlib_ext.errors import ConfigError
 from qlib_ext.experiments.resources import OWN_CLUSTER, Resources
+from qlib_ext.host.quiet import quieten_libraries
 
 app = typer.Typer()
 
@@ -97,6 +98,7 @@ def blend(
     provider: Annotated[Path | None, typer.Option(help="Market data. Default: that of the runs.")] = None,
 ) -> None:
     """Make one signal of finished runs, weighted on validation days, and judge it as the first run was."""
+    quieten_libraries()
     from qlib_ext.experiments import blend as blending
 
     run = blending.blend(runs, store, horizon, provider)
@@ -104,6 +106,7 @@ def blend(
 
 
 def _start(path: Path) -> dict[str, Any]:
+    quieten_libraries()
     from qlib_ext.experiments.workflow import init_qlib, load_workflow
 
     init_qlib(config := load_workflow(path))

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import DEFAULT, patch
 
 from qlib_ext.errors import ConfigError
 from qlib_ext.experiments.resources import OWN_CLUSTER, Resources
@@ -75,6 +75,7 @@ def no_other_hosts() -> Iterator[None]:
     with (
         patch.dict(os.environ, environment),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        patch.object(node.Node, "start_api_server"),
+        # Tasks need neither the autoscaler nor the relay of workers' output, each a process that takes time to start.
+        patch.multiple(node.Node, start_api_server=DEFAULT, start_monitor=DEFAULT, start_log_monitor=DEFAULT),
     ):
         yield

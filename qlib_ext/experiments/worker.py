@@ -27,6 +27,7 @@ from qlib_ext.experiments.stamps import data_stamps
 from qlib_ext.experiments.task import DATASET, LOG, MODEL, VALID_SCORES, Result, Site, Task
 from qlib_ext.experiments.workflow import init_qlib, manager
 from qlib_ext.host import tracking
+from qlib_ext.host.quiet import quieten_libraries
 
 
 def perform(task: Task, site: Site, cpus: int, earlier: bytes | None) -> Result:
@@ -35,6 +36,7 @@ def perform(task: Task, site: Site, cpus: int, earlier: bytes | None) -> Result:
     Args:
         earlier: The pickled model to start from.
     """
+    quieten_libraries()
     result = Result()
     with tempfile.TemporaryDirectory(prefix="qlib-ext-task-") as scratch, _captured(result):
         try:

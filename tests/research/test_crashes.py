@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import nullcontext
 from pathlib import Path
@@ -20,7 +20,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from qlib_ext.errors import ConfigError, TrainingError
-from qlib_ext.experiments import runner
+from qlib_ext.experiments import local_pool, runner
 from qlib_ext.experiments.ray_pool import no_other_hosts, ray_pool
 from qlib_ext.experiments.resources import Resources
 from qlib_ext.experiments.sweep import sweep
@@ -105,19 +105,34 @@ def cluster(monkeypatch):
         try:
             with no_other_hosts():
                 for _ in range(2):
-                    nodes.add_node(
-                        include_dashboard=False, no_monitor=True, include_log_monitor=False, resources={"TPU": 0}
-                    )
+                    nodes.add_node(include_dashboard=False, resources={"TPU": 0})
             yield nodes
         finally:
             nodes.shutdown()
             signal.signal(signal.SIGTERM, handler)
 
 
-def test_local_processes_survive_a_killed_worker_and_a_killed_driver(workflow, store, worker):
-    crash(workflow, store, "--workers", "1", "--cpus", "1")
+def test_a_killed_local_worker_is_replaced_and_its_task_tried_again(workflow, worker):
+    def kill():
+        os.kill(until(fits)[0][1], signal.SIGKILL)
+        Path("hold-0").unlink()
 
-    check_restart(workflow, Resources(), store)
+    Path("hold-0").touch()
+    with ThreadPoolExecutor() as threads:
+        threads.submit(kill)
+        ranking = sweep(workflow, {"seed": [0, 1]}, Resources())
+
+    assert [seed for seed, *_ in fits()] == [0, 0, 1]
+    assert list(ranking.runs["name"]) == ["seed=0", "seed=1"]
+
+
+def test_a_busy_local_worker_ends_when_the_driver_lets_go_of_it(monkeypatch):
+    monkeypatch.setattr(local_pool, "_perform", time.sleep)
+
+    with local_pool.local_pool(Resources(), 1) as pool:
+        sleeping = pool.workers[0].submit(200)
+
+    assert isinstance(sleeping.exception(), BrokenProcessPool)
 
 
 def test_two_ray_nodes_survive_a_killed_worker_and_a_killed_driver(workflow, store, worker, cluster):
