@@ -24,7 +24,7 @@ PEER_SECONDS = 45
 
 
 def gradient_descent(weights: sparse.csr_array, target: float) -> tuple[float, int, float]:
-    """Seconds, steps and objective of full-batch Adam on the dense matrix, in float32, with the gradient by hand."""
+    """Seconds, steps and objective of Nesterov's descent on the dense matrix, in float32. Adam is slower here."""
     torch.manual_seed(0)
     dense, start = torch.from_numpy(weights.astype(np.float32).toarray()), time.perf_counter()
     # Each side's last two columns are its bias and a constant.
@@ -32,7 +32,7 @@ def gradient_descent(weights: sparse.csr_array, target: float) -> tuple[float, i
     (funds, stocks), errors = sides, torch.empty_like(dense)
     funds[:, -2], funds[:, -1], stocks[:, -2], stocks[:, -1] = 0, 1, 1, 0
     dense -= dense.mean()
-    optimiser = torch.optim.Adam([{"params": [funds], "lr": 0.003}, {"params": [stocks], "lr": 0.01}], fused=True)
+    optimiser = torch.optim.SGD(sides, lr=0.15, momentum=0.9, nesterov=True)
     for step in range(100_000):
         torch.addmm(dense, funds, stocks.T, beta=-1, out=errors)
         penalty = PENALTY * (funds.square().sum() + stocks.square().sum() - sum(dense.shape))
@@ -41,6 +41,9 @@ def gradient_descent(weights: sparse.csr_array, target: float) -> tuple[float, i
             return time.perf_counter() - start, step, objective
         funds.grad, stocks.grad = errors @ stocks + PENALTY * funds, errors.T @ funds + PENALTY * stocks
         funds.grad[:, -1] = stocks.grad[:, -2] = 0
+        # A bias acts on a whole row or column, so it needs a step that is smaller by as much.
+        funds.grad[:, -2] /= len(stocks)
+        stocks.grad[:, -1] /= len(funds)
         optimiser.step()
 
 
@@ -56,7 +59,7 @@ def speed(holdings: Holdings) -> None:
     print(f"{weights.shape[0]:,} funds x {weights.shape[1]:,} stocks, {weights.nnz:,} cells held")
     print(f"{'':<12}{'seconds':>9}{'objective':>11}")
     print(f"{'sparse ALS':<12}{ours:>9.3f}{objective:>11.3f}")
-    print(f"{'dense Adam':<12}{peer:>9.3f}{reached:>11.3f}  {steps} steps")
+    print(f"{'dense GD':<12}{peer:>9.3f}{reached:>11.3f}  {steps} steps")
     print(
         f"{'ratio':<12}{peer / ours:>9.0f}{'' if reached <= objective * CLOSE_ENOUGH else '  or more: it timed out'}\n"
     )
