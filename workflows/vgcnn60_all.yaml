@@ -15,6 +15,9 @@ task:
     module_path: qlib_ext.models
     kwargs:
       hidden_size: 32
+      lag_knots: 7
+      horizons: [5, 10]
+      head_weights: [1, 0, 0]  # the 5 and 10-day returns only help to train
       n_epochs: 10
       lr: 0.001
       early_stop: 4

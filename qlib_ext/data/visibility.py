@@ -44,7 +44,7 @@ def links(values: np.ndarray, window: int) -> np.ndarray:
     Only the lags below ``window`` are kept.
     """
     values = np.ascontiguousarray(values)
-    words = np.empty(values.shape, word_type(window))
+    words: np.ndarray = np.empty(values.shape, word_type(window))
     on_all_cores(lambda first, stop: _link(values, window, first, stop, words), len(values), values.size)
     return words
 
@@ -73,7 +73,7 @@ def read_links(provider: Provider, stocks: pd.Index, days: pd.DatetimeIndex, win
     Days before the calendar's first have no value. A few stocks are read at a time, so only the words take memory.
     """
     span = provider.days(days[0], days[-1], before=window - 1)
-    words = np.zeros((window - 1 + len(days), len(stocks), len(SERIES)), word_type(window))
+    words: np.ndarray = np.zeros((window - 1 + len(days), len(stocks), len(SERIES)), word_type(window))
     for left in range(0, len(stocks), BLOCK):
         part = slice(left, left + BLOCK)
         words[-len(span) :, part] = bar_links(provider.read(stocks[part], FIELDS, span).fields, window)

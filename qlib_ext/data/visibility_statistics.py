@@ -40,7 +40,7 @@ def _fill(
         for series in range(words.shape[2]):
             known = edges = lengths = ages = triangles = lag = 0
             for day in range(window):
-                word = np.int64(words[days[cell] - window + 1 + day, columns[cell], series])
+                word = int(words[days[cell] - window + 1 + day, columns[cell], series])
                 known += word & 1
                 # Without the sign bit: bit k - 1 is now lag k, and links that leave the window are gone.
                 sees[day] = rest = (word >> 1) & ((1 << day) - 1)

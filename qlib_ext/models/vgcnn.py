@@ -1,9 +1,7 @@
 """VG-CNN as a Qlib model."""
 
-from functools import partial
 from typing import Any, ClassVar
 
-import numpy as np
 import pandas as pd
 import torch
 from qlib.data.dataset import DatasetH
@@ -15,6 +13,7 @@ from qlib_ext.models.base import RankingModel
 from qlib_ext.models.inputs.graphs import graph_grid
 from qlib_ext.models.inputs.grid import Grid
 from qlib_ext.models.inputs.segments import Segment
+from qlib_ext.nn.batch import Batch
 from qlib_ext.nn.vgcnn import VGCNNNet, VGCNNOptions
 from qlib_ext.training.options import TrainingOptions
 
@@ -57,17 +56,17 @@ class VGCNN(RankingModel):
             the best-scored stock has it (``best``). If the provider has that day, ``bars``: that stock's window.
         """
         samples, scorer, nets = self._scoring(dataset, segment)
-        blend = torch.tensor(self._blend(), device=scorer.device)
+        blend, window = torch.tensor(self._blend(), device=scorer.device), nets[0].window
+        day, stocks, scores = scorer.last_day(lambda batch: torch.stack([net(batch) for net in nets]).mean(0) @ blend)
+        best = int(scores.argmax())
 
-        def mean(functions: list[Any]) -> tuple[int, np.ndarray, np.ndarray]:
-            return scorer.last_day(lambda batch: sum(function(batch) for function in functions) / len(functions))
+        def describe(batch: Batch) -> torch.Tensor:
+            means = torch.stack([net.effects(batch, blend) for net in nets]).mean(0)
+            return torch.cat([means, nets[0].unpack(batch.history[:, 0, [best]])])[None, None, ..., :window]
 
-        day, stocks, scores = mean(nets)
-        best = int((scores @ self._blend()).argmax())
-        bits, slopes = mean([partial(net.effects, blend=blend) for net in nets])[2].swapaxes(0, 1)
-        window = nets[0].window
+        frequency, effect, own = scorer.last_day(describe)[2]
         index = pd.MultiIndex.from_product([range(window), SERIES, range(window)], names=["age", "series", "lag"])
-        columns = {"frequency": bits.mean(0), "effect": slopes.mean(0), "best": bits[best] > 0.5}
+        columns = {"frequency": frequency, "effect": effect, "best": own > 0}
         links = pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index).reset_index()
         tables = {"links": links.query(f"0 < lag < {window} - age").set_index(["series", "age", "lag"]).sort_index()}
         provider, last, stock = optional_provider(), samples.days[day], samples.stocks[stocks[best]]

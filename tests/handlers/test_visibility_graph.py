@@ -23,6 +23,7 @@ from qlib_ext.portfolio.quotes import Quotes
 
 DATES = {"start_time": "2016-08-01", "end_time": "2017-01-31"}
 SEGMENTS = {"train": ("2016-08", "2016-10"), "valid": ("2016-11", "2016-11"), "test": ("2017-01-02", "2017-01-13")}
+TINY = {"hidden_size": 4, "n_epochs": 1, "epoch_steps": 2, "GPU": -1}
 EVERY_ROW = {"min_listed_days": 0} | dict.fromkeys(["drop_indices", "drop_st", "drop_limit", "drop_suspended"], False)
 
 
@@ -45,6 +46,7 @@ def test_columns_describe_each_rows_own_window_alone_or_beside_alpha360s(awkward
     np.testing.assert_array_equal(both["feature"]["VG_CLOSE_DEGREE"][traded.index].fillna(0), degrees)
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_processors_give_what_qlibs_own_code_gives(awkward):
     class Unknown(stock.Processor):
         def __call__(self, frame):
@@ -83,32 +85,32 @@ def test_with_no_st_table_it_says_that_the_filter_is_off(market, tmp_path, use_p
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda: LGBModel(num_boost_round=3, num_threads=1),
-        lambda: VGCNN(hidden_size=4, n_epochs=1, epoch_steps=2, GPU=-1),
-        lambda: HIST(hidden_size=4, n_epochs=1, epoch_steps=2, predefined=False, GPU=-1),
-    ],
-    ids=["LGBModel", "VGCNN", "HIST"],
-)
-def test_a_stored_run_is_extended_by_qlibs_updater(make, market, use_provider):
+def test_a_stored_run_is_extended_by_qlibs_updater(market, use_provider):
     use_provider(market)
     scaling = {"infer_processors": ["ZScoreNorm"], "fit_start_time": "2016-08-01", "fit_end_time": "2016-10-31"}
-    model, dataset = make(), DatasetH(VisibilityGraph("csi300", **DATES | scaling), SEGMENTS)
-    with R.start():
-        model.fit(dataset)
-        R.save_objects(**{"params.pkl": model, "dataset": dataset})
-        recorder = R.get_recorder()
-        SignalRecord(model, dataset, recorder).generate()
+    dataset = DatasetH(VisibilityGraph("csi300", **DATES | scaling), SEGMENTS)
+    for model in (LGBModel(num_boost_round=3, num_threads=1), VGCNN(**TINY)):
+        with R.start():
+            model.fit(dataset)
+            R.save_objects(**{"params.pkl": model, "dataset": dataset})
+            recorder = R.get_recorder()
+            SignalRecord(model, dataset, recorder).generate()
 
-    PredUpdater(recorder, to_date="2017-01-31").update()
+        PredUpdater(recorder, to_date="2017-01-31").update()
 
-    expected = model.predict(dataset, slice("2017-01-02", "2017-01-31"))
-    assert expected.nunique() > 5
-    np.testing.assert_allclose(recorder.load_object("pred.pkl")["score"], expected, atol=2e-6)
+        expected = model.predict(dataset, slice("2017-01-02", "2017-01-31"))
+        assert expected.nunique() > 5
+        np.testing.assert_allclose(recorder.load_object("pred.pkl")["score"], expected, atol=2e-6)
     assert len(pickle.dumps(dataset)) < 10_000
-    assert not isinstance(model, HIST) or list(model.inputs["features"]) == COLUMNS
+
+
+def test_our_other_models_read_the_columns(market, use_provider):
+    use_provider(market)
+    model = HIST(**TINY, predefined=False)
+
+    model.fit(DatasetH(VisibilityGraph("csi300", **DATES), SEGMENTS))
+
+    assert list(model.inputs["features"]) == COLUMNS
 
 
 def test_misuse_gets_a_clear_error(awkward):

@@ -79,7 +79,7 @@ def test_datasets_without_raw_bars_and_conflicting_options_get_a_clear_error(dat
 
 def test_the_sources_recipe_is_reachable_and_a_score_ignores_the_other_rows(dataset):
     source = {"lr": 1e-5, "groups": 512, "group_size": 1, "weight_decay": 0, "clip_norm": None, "ema_decay": 0}
-    model = fit(dataset(VisibilityGraph), **source, ordered=False, epoch_steps=2)
+    model = fit(dataset(VisibilityGraph), **source, ordered=False, lag_knots=None, epoch_steps=2)
 
     few = model.predict(dataset(VisibilityGraph, instruments=FEW))
 

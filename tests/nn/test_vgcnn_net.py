@@ -33,7 +33,7 @@ def test_unpacking_gives_the_windows_adjacency_matrix_and_no_link_that_leaves_it
     for age in range(window):
         expected[:, age, :, : window - age] = matrices[:, :, -1 - age, ::-1][..., age:]
     np.testing.assert_array_equal(bits, expected)
-    assert sum(isinstance(layer, torch.nn.Conv2d) for layer in net.modules()) == 4
+    assert net(batch).isfinite().all()
 
 
 @pytest.mark.parametrize("ordered", [True, False])
@@ -50,14 +50,31 @@ def test_the_loss_is_the_cross_entropy_of_terciles_and_the_score_the_top_ones_pr
     torch.testing.assert_close(net(batch)[0, 0], logits.softmax(-1)[..., 2])
 
 
-def test_a_links_effect_is_the_scores_derivative():
+@pytest.mark.parametrize("knots", [None, 4])
+def test_the_first_layer_weighs_each_days_centred_links(knots):
+    net, batch = make(20, lag_knots=knots)
+    layer, bits = net.convolutions[0], net.unpack(batch.history[:, 0]).float()
+    usual = torch.tensor([[(age + lag < 20) / max(lag, 1) for lag in range(24)] for age in range(20)])
+    kernels = (layer.weight @ layer.basis).view(8, 6, 24)
+
+    found = layer(bits.flatten(2).mT[:, :, None])
+
+    torch.testing.assert_close(found[:, :, 0], torch.einsum("gasl,csl->gca", bits - usual[:, None], kernels))
+    assert torch.linalg.matrix_rank(layer.basis) == 6 * (24 if knots is None else knots + 1)
+    assert len(net.convolutions) == 4
+
+
+def test_a_links_effect_is_the_scores_mean_derivative(monkeypatch):
+    monkeypatch.setattr(vgcnn, "CACHED_BITS", 10_000)
     net, batch = make(20)
+    net.dense.weight.data *= 20
     blend, nudge = torch.tensor([0.75, 0.25]), torch.zeros(20, 6, 24)
     nudge[2, 3, 5] = 0.01
     bits = net.unpack(batch.history[:, 0]).float()
 
     up, down = (net.logits(bits + step).softmax(-1)[..., 2] @ blend for step in (nudge, -nudge))
 
-    effects = net.effects(batch, blend)[0, 0, :, 1, 2, 3, 5]
-    assert effects.abs().mean() > 1e-3
-    torch.testing.assert_close(effects, (up - down) / 0.02, atol=5e-5, rtol=0.05)
+    frequency, effect = net.effects(batch, blend)
+    torch.testing.assert_close(frequency, bits.mean(0))
+    assert effect[2, 3, 5].abs() > 1e-4
+    torch.testing.assert_close(effect[2, 3, 5], (up - down).mean() / 0.02, atol=1e-5, rtol=0.05)
