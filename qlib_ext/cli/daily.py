@@ -4,6 +4,7 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +15,7 @@ from qlib_ext.errors import ConfigError
 
 if TYPE_CHECKING:
     from qlib_ext.experiments.orders import Orders
+    from qlib_ext.portfolio.options import TopK
 
 app = typer.Typer()
 
@@ -39,8 +41,6 @@ def predict(
     if holdings and orders and orders.expanduser().resolve() == holdings.expanduser().resolve():
         raise ConfigError(f"The orders would overwrite your holdings in {holdings}. Change --orders.")
     with _brief_process(), redirect_stdout(sys.stderr):
-        from dataclasses import replace
-
         import pandas as pd
 
         from qlib_ext.data.csv import to_csv
@@ -54,8 +54,7 @@ def predict(
         picks = scoring.predict(store, run, None if date is None else parse_day(date), provider)
         print(*picks.ages(pd.Timestamp.now()), sep="\n")
         settings = picks.run.settings or Settings()
-        chosen = {name: value for name, value in (("topk", topk), ("n_drop", n_drop)) if value is not None}
-        settings = replace(settings, strategy=replace(settings.strategy, **chosen))
+        settings = replace(settings, strategy=_chosen(settings.strategy, topk, n_drop))
         if cash is not None:
             from qlib_ext.experiments.orders import plan_orders
 
@@ -86,6 +85,11 @@ def audit(
     if failed := [check.name for check in checks if not check.passed]:
         raise ConfigError(f"{workflow} fails the audit: {', '.join(failed)}.")
     typer.echo(f"{workflow} passes the audit.")
+
+
+def _chosen(strategy: "TopK", topk: int | None, n_drop: int | None) -> "TopK":
+    strategy = strategy if topk is None else replace(strategy, topk=topk)
+    return strategy if n_drop is None else replace(strategy, n_drop=n_drop)
 
 
 def _summary(orders: "Orders", path: Path) -> list[str]:

@@ -87,7 +87,7 @@ def _order(trial: Trial) -> Check:
 
 
 def _fit_dates(trial: Trial, real: World) -> Check:
-    processors = getattr(real.dataset.handler, "get_all_processors", list)()
+    processors: list[Any] = getattr(real.dataset.handler, "get_all_processors", list)()
     dated = [processor for processor in processors if hasattr(processor, "fit_end_time")]
     for processor in dated:
         end = between("fit", None, processor.fit_end_time).end
@@ -156,14 +156,14 @@ def _gaps(trial: Trial, real: World, others: list[World], raw_ahead: int) -> Che
 def _features(trial: Trial, real: World, others: list[World], jumped: World) -> Check:
     first, reacted = trial.shown[0], set()
     for cut, other in zip(trial.cuts, others, strict=True):
-        moved = _moved(real.features, other.features, DATA_TOLERANCE, both_only=True)
+        moved = _moved(real.features, other.features, both_only=True)
         reacted |= set(moved.columns[moved.any()])
-        moved = _moved(*(_until(world.features, cut) for world in (real, other)), DATA_TOLERANCE)
+        moved = _moved(*(_until(world.features, cut) for world in (real, other)))
         if not moved.any(axis=None):
             learnt = (world.rows("feature", LEARN, first, cut) for world in (real, other))
-            moved = _moved(*learnt, DATA_TOLERANCE, both_only=True)  # rows go missing with their labels
+            moved = _moved(*learnt, both_only=True)  # rows go missing with their labels
         if moved.any(axis=None):
-            raw = _moved(*(world.rows("feature", RAW, first, cut) for world in (real, other)), DATA_TOLERANCE)
+            raw = _moved(*(world.rows("feature", RAW, first, cut) for world in (real, other)))
             moved, cause = (raw, "A feature looks") if raw.any(axis=None) else (moved, "A processor looks")
             among = "" if moved is raw else f" (one of {_processors(real)})"
             return Check(
@@ -173,7 +173,7 @@ def _features(trial: Trial, real: World, others: list[World], jumped: World) -> 
                 f"{_feature_texts(real, moved.columns[moved.any()])} from {_first_day(moved):%Y-%m-%d} or before.",
             )
     scaled = (world.rows("feature", RAW, trial.cuts[1], trial.cuts[1]) for world in (real, jumped))
-    if (moved := _moved(*scaled, DATA_TOLERANCE, both_only=True)).any(axis=None):
+    if (moved := _moved(*scaled, both_only=True)).any(axis=None):
         return Check(
             "features",
             False,
@@ -201,8 +201,8 @@ def _scores(trial: Trial, real: World, others: list[World]) -> Check:
     # If the first cut leaves the fit as it is, so does the second, which is later.
     for cut, other, fitted in zip(trial.cuts, others, (others[0].fit(), model), strict=True):
         again = other.scores(fitted)
-        if (moved := _moved(_until(scores, cut), _until(again, cut), SCORE_TOLERANCE)).any(axis=None):
-            if _moved(scores, real.scores(real.fit()), SCORE_TOLERANCE).any(axis=None):
+        if (moved := _moved(_until(scores, cut), _until(again, cut), tolerance=SCORE_TOLERANCE)).any(axis=None):
+            if _moved(scores, real.scores(real.fit()), tolerance=SCORE_TOLERANCE).any(axis=None):
                 return Check("scores", False, "Nothing can be proved: two fits on the same data differ. Fix its seed.")
             return Check(
                 "scores",
@@ -211,7 +211,7 @@ def _scores(trial: Trial, real: World, others: list[World]) -> Check:
                 f"{moved.any(axis=1).sum():,} scores up to that day, from {_first_day(moved):%Y-%m-%d} or before. "
                 "The dataset's features do not change, so look at what else the model reads to fit or to score.",
             )
-        if not _moved(scores, again, SCORE_TOLERANCE, both_only=True).any(axis=None):
+        if not _moved(scores, again, tolerance=SCORE_TOLERANCE, both_only=True).any(axis=None):
             return Check(
                 "scores",
                 False,
@@ -226,13 +226,15 @@ def _label_reach(trial: Trial, real: World, others: list[World], key: str) -> in
     calendar, first, ahead = Provider(real.root).calendar, real.dataset.segments["train"][0], 0
     labels = real.rows("label", key, first, trial.cuts[1])
     for cut, other in zip(trial.cuts, others, strict=True):
-        moved = _moved(_until(labels, cut), other.rows("label", key, first, cut), DATA_TOLERANCE)
+        moved = _moved(_until(labels, cut), other.rows("label", key, first, cut))
         if moved.any(axis=None):
             ahead = max(ahead, calendar.get_loc(cut) + 1 - calendar.get_loc(_first_day(moved)))
     return ahead
 
 
-def _moved(real: pd.DataFrame, other: pd.DataFrame, tolerance: float, both_only: bool = False) -> pd.DataFrame:
+def _moved(
+    real: pd.DataFrame, other: pd.DataFrame, *, tolerance: float = DATA_TOLERANCE, both_only: bool = False
+) -> pd.DataFrame:
     """Which cells differ. A missing value or row differs from one that is there, unless ``both_only``."""
     real, other = real.align(other, join="inner" if both_only else "outer")
     a, b = (frame.to_numpy(float, na_value=np.nan) for frame in (real, other))

@@ -33,6 +33,7 @@ DAYS_AROUND = 15  # scores and features are compared for this many days on eithe
 SUSPENSION = 3  # days on either side of a cut
 # Options, by the names that models give them, that make a fit short, repeatable and free of side effects.
 SHORT = {"n_epochs": 1, "max_steps": 20, "num_boost_round": 8, "epochs": 8, "num_models": 2, "GPU": -1}
+SHORT |= {"batch_size": 128}  # stock networks drop an unfilled batch, which could be the only one
 OURS = {"n_epochs": 1, "epoch_steps": 3, "n_seeds": 1, "seed": 0, "GPU": -1, "checkpoint_dir": None}
 # Penalties that suit a whole market leave a tree on a few stocks without a split.
 UNPENALISED = ("lambda_l1", "lambda_l2", "reg_alpha", "reg_lambda")
@@ -140,6 +141,8 @@ class World:
         extra = SHORT | {"save_path": str(self.root / "weights"), "reweighter": self.trial.task.get("reweighter")}
         known = inspect.signature(model.fit).parameters
         model.fit(self.dataset, **{name: value for name, value in extra.items() if name in known})
+        if "batch_size" in vars(model):
+            model.batch_size = 4096  # one batch: stock networks cannot score a last batch of one row
         return model
 
     def scores(self, model: Any) -> pd.DataFrame:

@@ -59,8 +59,7 @@ def store_uri(path: Path) -> str:
 def stored_runs(uri: str) -> list[StoredRun]:
     """The runs that are not deleted, newest first. A database is read directly: MLflow takes a second to open one."""
     if not uri.startswith(SQLITE):
-        found = [(run.info, run.data.params.get(ARGV), run.data.tags) for run in _searched(uri)]
-        return [StoredRun(i.run_id, i.run_name, i.status, i.start_time, i.artifact_uri, *rest) for i, *rest in found]
+        return list(map(_stored, _searched(uri)))
     with closing(sqlite3.connect(uri.removeprefix(SQLITE))) as database:
         tags: dict[str, dict[str, str]] = defaultdict(dict)
         for run, key, value in database.execute("SELECT run_uuid, key, value FROM tags"):
@@ -130,6 +129,13 @@ def _check_database(path: Path) -> None:
             database.execute("SELECT run_uuid FROM runs LIMIT 1")
     except sqlite3.DatabaseError as error:
         raise DataError(f"{path} is not an MLflow store ({error}). Name the right one with --store.") from error
+
+
+def _stored(run: "Run") -> StoredRun:
+    info, command = run.info, run.data.params.get(ARGV)
+    return StoredRun(
+        info.run_id, info.run_name, info.status, info.start_time, info.artifact_uri, command, run.data.tags
+    )
 
 
 def _searched(uri: str) -> Iterator["Run"]:

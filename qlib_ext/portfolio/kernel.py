@@ -73,7 +73,7 @@ def trade(
     for holding in opening:
         amounts[holding.stock], prices[holding.stock] = holding.amount, holding.price
         ages[holding.stock] = holding.days_held
-    held = np.flatnonzero(amounts)
+    held: np.ndarray = np.flatnonzero(amounts)
 
     for day in range(n_days):
         if n_orders + 2 * n_stocks > len(orders):
