@@ -18,6 +18,7 @@ from qlib_ext.host.options import names
 from qlib_ext.training.options import TrainingOptions
 
 WORKFLOWS = Path(__file__).resolve().parents[1] / "workflows"
+OURS = ("common_weight", "neutralise")  # not in the source, and not in HIST
 STEPS = {
     "GRU": ("HIST", {"predefined": False, "hidden": False, "individual": False}),
     "HIST": ("HIST", {}),
@@ -32,7 +33,7 @@ def variant(config, kind, options):
     """The workflow without its report, and with one network of another model, which keeps the options that it knows."""
     config = copy.deepcopy(config)
     task, known = config["task"], names(getattr(models, kind).network_options, TrainingOptions)
-    kept = {name: value for name, value in task["model"]["kwargs"].items() if name in known}
+    kept = {name: value for name, value in task["model"]["kwargs"].items() if name in known and name not in OURS}
     task["model"] |= {"class": kind, "kwargs": kept | options | {"n_seeds": 1}}
     task["record"] = [record for record in task["record"] if record["class"] != "ReportRecord"]
     return config

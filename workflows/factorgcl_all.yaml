@@ -18,6 +18,8 @@ task:
       num_layers: 1
       prototypes: 32
       gamma: 0.01
+      common_weight: 0.5
+      neutralise: 0.25
       horizons: [5, 10]
       epoch_steps: 100
       n_epochs: 5

@@ -17,6 +17,8 @@ task:
       hidden_size: 64
       num_layers: 1
       prototypes: 32
+      common_weight: 0.5
+      neutralise: 0.25
       horizons: [5, 10]
       epoch_steps: 100
       n_epochs: 5

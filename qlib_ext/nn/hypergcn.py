@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from qlib_ext.bounds import Count, Fraction
+from qlib_ext.bounds import Count, Fraction, NotNegative
 from qlib_ext.nn.batch import Batch
 from qlib_ext.nn.encoder import Encoder
-from qlib_ext.nn.hypergraph import Hypergraph
+from qlib_ext.nn.hypergraph import Hypergraph, concept_means
+from qlib_ext.nn.losses import Labels
 from qlib_ext.nn.network import Network
 
 
@@ -23,6 +24,8 @@ class HyperGCNOptions:
     dropout: Fraction = 0.0
     prototypes: Count = 32
     shared_transform: bool = False
+    common_weight: NotNegative = 1.0
+    neutralise: Fraction = 0.0
 
 
 class NormalisedEncoder(nn.Module):
@@ -50,14 +53,14 @@ class Cascade(NamedTuple):
 class HyperGCNNet(Network):
     """``Ep = G(Es, B)``, ``Eh = G(Es - Ep, Bh)`` with ``Bh = sigmoid((Es - Ep) C^T)``, ``Ea = act(fc(Es - Ep - Eh))``.
 
-    The score is a linear layer on the three.
+    The score is a linear layer on the three. Scoring, but not training, can temper its bets on groups of stocks.
     """
 
     parts = ("prior", "hidden", "alpha")
 
     def __init__(self, features: int, heads: int, options: HyperGCNOptions) -> None:
         super().__init__()
-        size = options.hidden_size
+        size, self.common_weight, self.neutralise = options.hidden_size, options.common_weight, options.neutralise
         self.encoder = NormalisedEncoder(features, options)
         self.transforms = nn.ModuleList(nn.Linear(size, size, bias=False) for _ in range(2 - options.shared_transform))
         self.prototypes = nn.Linear(size, options.prototypes, bias=False)
@@ -65,11 +68,18 @@ class HyperGCNNet(Network):
         self.head = nn.Linear(len(self.parts) * size, heads)
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.score(self.cascade(batch))
+        return self.contributions(batch).sum(-2) + self.head.bias
+
+    def loss(self, batch: Batch, labels: Labels) -> Tensor:
+        return labels.squared_error(self.score(self.cascade(batch)))
 
     def contributions(self, batch: Batch) -> Tensor:
         """What each of ``parts`` adds to each head, ``(group, day, stock, part, head)``."""
-        return torch.stack(self._forecasts(self.cascade(batch)), -2)
+        prior, hidden, alpha = self._forecasts(self.cascade(batch))
+        parts = torch.cat([self.common_weight * prior, self.common_weight * hidden, alpha], -1)
+        if self.neutralise:
+            parts = parts - self.neutralise * concept_means(parts, batch.concepts.to(parts.dtype), batch.present)
+        return parts.unflatten(-1, (len(self.parts), -1))
 
     def exposures(self, batch: Batch) -> Tensor:
         return self.cascade(batch).exposures

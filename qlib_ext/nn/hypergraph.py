@@ -25,3 +25,11 @@ class Hypergraph:
     def __call__(self, x: Tensor, weight: Tensor) -> Tensor:
         """The transform ``weight`` acts on the concepts, which are far fewer than the stocks."""
         return self.scaled @ (self.senders @ x / self.sizes @ weight)
+
+
+def concept_means(x: Tensor, incidence: Tensor, present: Tensor) -> Tensor:
+    """For each stock, how far its concepts' present members lie above all present stocks; 0 if it has no concept."""
+    sending = present[..., None].to(x.dtype)
+    centred = x - (x * sending).sum(-2, keepdim=True) / sending.sum(-2, keepdim=True).clamp_min(1)
+    means = incidence.mT @ (centred * sending) / (incidence.mT @ sending).clamp_min(1)
+    return incidence @ means / incidence.sum(-1, keepdim=True).clamp_min(1)

@@ -164,3 +164,17 @@ def test_a_days_future_state_reads_only_later_days_of_the_segment(first):
         assert moved == [day < changed < first + DAYS + AHEAD for day in range(first, first + DAYS)]
     known = Future(values, AHEAD)(days, stocks)["future_known"]
     assert known[0].tolist() == [day + AHEAD < length for day in range(first, first + DAYS)]
+
+
+@torch.no_grad()
+def test_scoring_can_temper_the_common_parts_and_concept_means_while_training_does_not():
+    (plain, batch, labels), tempered = setup(), setup(common_weight=0.5, neutralise=0.25)[0]
+    batch.present[..., -1] = False
+    prior, hidden, alpha = plain.contributions(batch)[0, 0, :, :, 0].T
+    shrunk, members = 0.5 * (prior + hidden) + alpha, batch.concepts[0, 0]
+    above = (shrunk[:-1] - shrunk[:-1].mean()).numpy()
+    means = [above[column[:-1].numpy()].mean() if column[:-1].any() else 0 for column in members.T]
+    own = torch.tensor([np.mean(np.compress(row, means)) if row.any() else 0 for row in members]).float()
+
+    torch.testing.assert_close(tempered(batch)[0, 0, :, 0], shrunk - 0.25 * own + plain.head.bias)
+    assert tempered.loss(batch, labels) == plain.loss(batch, labels)
