@@ -16,15 +16,18 @@ task:
     module_path: qlib_ext.models
     kwargs:
       hidden_size: 64
-      num_layers: 2
+      num_layers: 1
       prototypes: 32
-      gamma: 0.1
+      gamma: 0.01
+      common_weight: 0.5
+      neutralise: 0.25
       horizons: [5, 10]
       epoch_steps: 100
       n_epochs: 5
       lr: 0.003
-      early_stop: 5
+      early_stop: 2
       seed: 0
+      n_seeds: 3
       GPU: 0
   dataset:
     class: DatasetH
