@@ -29,7 +29,8 @@ class Embedding:
 
     Attributes:
         stocks: Those that a fund held.
-        vectors: float32 ``(stock, dimension)``, of unit length.
+        vectors: float32 ``(stock, dimension)``, of unit length; 0 if too few funds had reported to tell a stock from
+            others.
     """
 
     day: pd.Timestamp
@@ -52,8 +53,11 @@ class Embedding:
                 f"No fund held {stock} in the last four quarters' reports that were public on {self.day:%Y-%m-%d}. "
                 "Choose another stock or day, and spell codes as Qlib does: SH600000."
             )
-        similarity = pd.Series(self.vectors @ self.vectors[self.stocks.get_loc(stock)], self.stocks, name="similarity")
-        return similarity.drop(stock).nlargest(count)
+        if not (vector := self.vectors[self.stocks.get_loc(stock)]).any():
+            raise DataError(
+                f"Too few funds had reported by {self.day:%Y-%m-%d} to place {stock}. {IMPORT} with more funds."
+            )
+        return pd.Series(self.vectors @ vector, self.stocks, name="similarity").drop(stock).nlargest(count)
 
 
 class Holdings:
@@ -71,7 +75,7 @@ class Holdings:
 
     @cached_property
     def refit_days(self) -> pd.DatetimeIndex:
-        """Funds file on days of their own, so a refit waits until half of them have, or else for the month's end."""
+        """Funds file on days of their own, so a refit waits for half of those seen so far, or for the month's end."""
         filings = self.rows[["known", "fund"]].drop_duplicates()
         counts, debuts = filings.groupby("known").size(), np.sort(filings.groupby("fund")["known"].min())
         ends = counts.index + pd.offsets.MonthEnd(0)
@@ -86,7 +90,9 @@ class Holdings:
     def matrix(self, day: pd.Timestamp) -> tuple[sparse.csr_array, pd.Index]:
         """Each fund's mean weights over its reports of the last four quarters public on ``day``, and the stocks."""
         rows = self.rows[self.rows["known"] <= day]
-        rows = rows[rows["period_end"] > rows["period_end"].max() - PERIODS].sort_values("known", kind="stable")
+        # A fund's listing report is dated between quarters, and a quarter's may be dated on its last trading day.
+        quarter = pd.offsets.QuarterEnd().rollback(rows["period_end"].max() + pd.Timedelta(weeks=1))
+        rows = rows[rows["period_end"] > quarter - PERIODS].sort_values("known", kind="stable")
         rows = _one_share_class(rows.drop_duplicates(["fund", "period_end", "stock"], keep="last"))
         (fund, _), (stock, held) = (pd.factorize(rows[name], sort=True) for name in ("fund", "stock"))
         weights = rows["weight"] / rows.groupby("fund")["period_end"].transform("nunique")
@@ -125,7 +131,7 @@ class Holdings:
         chosen = np.zeros((len(days), len(stocks)), np.int32)
         for number in np.unique(in_force[in_force >= 0]):
             fit = self.embedding(self.refit_days[number])
-            clusters = np.append(spherical_clusters(fit.vectors, fit.vectors) + 1, 0)
+            clusters = np.append((spherical_clusters(fit.vectors, fit.vectors) + 1) * fit.vectors.any(axis=1), 0)
             chosen[in_force == number] = clusters[fit.stocks.get_indexer(stocks.str.upper())]
         return Concepts.clustered(chosen)
 

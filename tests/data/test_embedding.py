@@ -80,6 +80,15 @@ def test_the_matrix_has_each_funds_mean_of_four_quarters_and_one_share_class():
     np.testing.assert_allclose(weights.toarray(), expected)
 
 
+def test_a_listing_report_between_quarters_does_not_push_the_oldest_quarter_out():
+    rows, day = quarters("2020-06-30", 4), pd.Timestamp("2021-06-15")
+    before = holdings(*rows).matrix(day)[0].toarray()
+
+    after = holdings(*rows, reports("2021-05-20", funds=[99])).matrix(day)[0].toarray()
+
+    np.testing.assert_array_equal(after[:-1], before)
+
+
 def test_a_refit_waits_for_half_of_the_funds_or_the_months_end():
     one_a_day = reports("2020-06-30", delay=np.arange(40) + 1)
 
@@ -87,6 +96,15 @@ def test_a_refit_waits_for_half_of_the_funds_or_the_months_end():
 
     assert list(found.refit_days.strftime("%m-%d")) == ["04-21", "07-20", "07-31", "08-31"]
     assert found.embedding("2020-07-30").day == pd.Timestamp("2020-07-20")
+
+
+def test_funds_that_start_later_do_not_move_earlier_refits():
+    early = reports("2020-03-31"), reports("2020-06-30", delay=np.arange(40) + 1)
+    before = holdings(*early).refit_days
+
+    after = holdings(*early, reports("2020-09-30", funds=range(200))).refit_days
+
+    assert list(after) == [*before, pd.Timestamp("2020-10-21")]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -165,6 +183,16 @@ def test_what_is_missing_is_named(caplog):
         Holdings(dimensions=0)
     Chain().through(found, "2021").on(found, pd.to_datetime(["2021-06-01"]), STOCKS)
     assert "On 2021-06-01 the newest fund holdings are from 2020-04-21" in caplog.text
+
+
+def test_one_fund_gives_no_vectors_and_no_neighbours_or_concepts():
+    found = holdings(*quarters("2020-03-31", 2, funds=[0]))
+    fit = found.embedding("2020-08-01")
+
+    assert not fit.vectors.any()
+    assert not found.concepts(pd.DatetimeIndex([fit.day]), STOCKS, np.ones((1, 60), bool)).chosen.any()
+    with pytest.raises(DataError, match=r"Too few funds .* import holdings"):
+        fit.neighbours(fit.stocks[0])
 
 
 def test_real_neighbours_share_an_industry_three_times_as_often_as_chance(shared, monkeypatch):
