@@ -24,6 +24,8 @@ class FundEmbeddings(Processor):
         self.dimensions, self.chain = dimensions, Chain().stored()
 
     def fit(self, df: pd.DataFrame) -> None:
+        if df.empty:
+            raise ConfigError("FundEmbeddings has no rows to fit on. Check the handler's instruments and dates.")
         self.chain = Chain().through(self._holdings(), df.index.unique("datetime").max()).stored()
 
     def __call__(self, df: pd.DataFrame) -> pd.DataFrame:

@@ -44,7 +44,11 @@ class IntrinsicEmbedding(RankingModel):
         start_from: RankingModel | None = None,
     ) -> None:
         """As ``RankingModel.fit``. With the weights of ``start_from`` come its axes."""
-        before, self.chain = self.chain, getattr(start_from, "chain", Chain().stored())
+        before = self.chain
+        if isinstance(start_from, IntrinsicEmbedding) and start_from.shape == self.shape:
+            self.chain = start_from.chain
+        else:
+            self.chain = Chain().stored()
         try:
             super().fit(dataset, reweighter, evals_result, start_from)
         except BaseException:
@@ -66,7 +70,9 @@ class IntrinsicEmbedding(RankingModel):
         first = int(grid.scored.any(axis=1).argmax())  # the days before it only warm the encoder up
         vectors, in_force = chain.on(holdings, grid.days[first:], returns.columns)
         in_force, columns = np.pad(in_force, (first, 0)), returns.columns.get_indexer(market.stocks)
-        if not (share := np.take(vectors[:, columns].any(axis=2), in_force, 0)[grid.scored].mean()):
+        share = np.take(vectors[:, columns].any(axis=2), in_force, 0)[grid.scored].mean()
+        # Unheld stocks can be scored on their own, but a fit would learn nothing of the embeddings from them.
+        if not (share if training else vectors.any()):
             raise DataError(f"No stock in {segment} has an embedding. {IMPORT} with funds that held them, and refit.")
         logger.info("In %s, %.0f%% of the rows have an embedding.", segment, 100 * share)
         context = Preference(vectors, in_force, returns.to_numpy(), columns, self.shape["top_share"])

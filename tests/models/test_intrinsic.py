@@ -12,8 +12,8 @@ from qlib_ext.data.embedding_chain import Chain
 from qlib_ext.data.provider import Provider
 from qlib_ext.data.side import SideStore
 from qlib_ext.data.simulate import Strengths, simulate
-from qlib_ext.errors import DataError
-from qlib_ext.handlers import Alpha360
+from qlib_ext.errors import ConfigError, DataError
+from qlib_ext.handlers import Alpha360, FundEmbeddings
 from qlib_ext.models import HIST, FactorGCL, IntrinsicEmbedding
 from qlib_ext.report.embedding import embedding_blocks
 from qlib_ext.report.explanation import summarise
@@ -76,6 +76,8 @@ def test_a_warm_start_takes_over_the_axes_and_a_failed_fit_keeps_them(dataset, f
     second.fit(dataset(), start_from=first)
     with pytest.raises(DataError, match="No fund holdings were public"):
         first.fit(dataset(long=True, segments={"train": ("2015-06-01", "2015-12-31")}))
+    with pytest.raises(ConfigError, match="same network options"):
+        IntrinsicEmbedding(**TINY, dimensions=4).fit(dataset(), start_from=first)
 
     assert second.chain == first.chain
     assert len(first.chain["fits"]) == 2
@@ -94,8 +96,15 @@ def test_missing_holdings_are_named_and_unheld_stocks_are_scored(dataset, filing
 
     model.fit(data)
 
-    assert np.isfinite(model.predict(data)).all()
+    scores, alone = model.predict(data), model.predict(dataset(instruments=["SZ000001"]))
+    assert np.isfinite(scores).all()
+    pd.testing.assert_series_equal(alone, scores.loc[alone.index], atol=1e-5)
     assert model.explain(data)["embeddings"].index.str.startswith("SH").all()
+    with pytest.raises(DataError, match=r"No stock in the train segment .* import holdings"):
+        model.fit(dataset(instruments=STOCKS[2:]))
+    store.write("holdings", filings)
+    with pytest.raises(DataError, match=r"No stock in the requested segment .* refit"):
+        model.predict(data, slice("2016-09-01", "2016-09-30"))
 
 
 def test_stock_alpha360_gives_the_scores_of_our_windows(dataset):
@@ -137,6 +146,11 @@ def test_handler_columns_are_the_days_vectors_and_outlive_an_import(dataset, fil
     for day, fit in (("2016-10-31", fits[0]), ("2017-01-30", fits[0]), ("2017-01-31", fits[1])):
         np.testing.assert_array_equal(columns.loc[day], fit.of(columns.loc[day].index))
     np.testing.assert_array_equal(reloaded.handler.fetch().filter(like="FUND"), columns.loc["2017-02-28"])
+
+
+def test_handler_columns_need_rows():
+    with pytest.raises(ConfigError, match="no rows"):
+        FundEmbeddings().fit(pd.DataFrame(index=pd.MultiIndex.from_tuples([], names=["datetime", "instrument"])))
 
 
 @pytest.mark.parametrize("kind", ["industry", "cluster"])
