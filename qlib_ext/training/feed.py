@@ -52,5 +52,10 @@ class Feed(nn.Module):
 
 
 def locate(plan: Tensor, days: int) -> tuple[Tensor, Tensor]:
-    """A plan's days ``(group, day)`` and stocks ``(group, 1, stock)``; padding points at the first stock."""
-    return plan[:, FIRST_DAY, None] + torch.arange(days, device=plan.device), plan[:, None, STOCKS:].clamp_min(0)
+    """A plan's days ``(group, day)`` and stocks ``(group, 1, stock)``.
+
+    Padding goes round the group's own stocks again. Batch norm counts it, and copies of one stock would skew that.
+    """
+    stocks = plan[:, None, STOCKS:]
+    places = torch.arange(stocks.shape[-1], device=plan.device) % (stocks != PADDING).sum(-1, keepdim=True).clamp_min(1)
+    return plan[:, FIRST_DAY, None] + torch.arange(days, device=plan.device), stocks.gather(-1, places).clamp_min(0)

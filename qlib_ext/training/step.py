@@ -50,8 +50,8 @@ class Step:
             rate = (4 / (self.count + 3)).clamp_min(1 - options.ema_decay)
             for average, weight in zip(self.average.parameters(), weights, strict=True):
                 average.lerp_(weight, rate)
-            for average, statistic in zip(self.average.buffers(), self.net.buffers(), strict=True):
-                average.copy_(statistic)  # batch norm's, which are moving averages already
+            for kept, statistic in zip(self.average.buffers(), self.net.buffers(), strict=True):
+                kept.copy_(statistic)  # batch norm's, which are moving averages already
         return loss.detach()
 
     def state_dict(self) -> dict:

@@ -14,14 +14,16 @@ from qlib_ext.data.concepts import Concepts
 from qlib_ext.data.features import UNIT
 from qlib_ext.errors import DataError, TrainingError
 from qlib_ext.nn.hist import HISTNet, HISTOptions
+from qlib_ext.nn.hypergcn import HyperGCNNet, HyperGCNOptions
 from qlib_ext.training import loop
-from qlib_ext.training.feed import FIRST_DAY, STOCKS, UNIVERSE, pack
-from qlib_ext.training.history import DailyHistory
+from qlib_ext.training.feed import FIRST_DAY, STOCKS, UNIVERSE, Feed, pack
+from qlib_ext.training.history import DailyHistory, RowWindows
 from qlib_ext.training.inference import Scorer
 from qlib_ext.training.loop import Trainer
 from qlib_ext.training.options import TrainingOptions
 from qlib_ext.training.samples import Samples
 from qlib_ext.training.schedule import Schedule
+from qlib_ext.training.step import Step
 from qlib_ext.training.targets import Targets
 
 OPTIONS = TrainingOptions(stretch=8, warmup=3, groups=2, n_epochs=3, lr=0.02, GPU=-1, precision="float32")
@@ -44,6 +46,11 @@ def samples(seed, days=64, stocks=30):
 
 def build():
     return HISTNet(2, 1, HISTOptions(hidden_size=8, dropout=0.1))
+
+
+def build_with_batch_norm():
+    torch.manual_seed(0)
+    return HyperGCNNet(2, 1, HyperGCNOptions(hidden_size=8, num_layers=1, prototypes=3))
 
 
 def fit(train=None, valid="fresh", listener=lambda *_: None, build=build, **options):
@@ -101,10 +108,12 @@ def interrupt(at):
     return listener
 
 
-@pytest.mark.parametrize("at", [(0, 0), (0, 2), (1, 1)])
-def test_an_interrupted_fit_resumes_to_the_same_weights(at, caplog):
+@pytest.mark.parametrize(
+    ("at", "build"), [((0, 0), build), ((0, 2), build), ((1, 1), build), ((0, 1), build_with_batch_norm)]
+)
+def test_an_interrupted_fit_resumes_to_the_same_weights(at, build, caplog):
     caplog.set_level(logging.INFO)
-    options, heard = {"n_seeds": 2, "average_epochs": 2}, []
+    options, heard = {"n_seeds": 2, "average_epochs": 2, "build": build}, []
     with pytest.raises(KeyboardInterrupt):
         fit(listener=interrupt(at), **options)
 
@@ -143,6 +152,62 @@ def test_the_last_epochs_weights_are_averaged():
     (member,) = fit(valid=None, n_epochs=3, ema_decay=0, average_epochs=2)
 
     torch.testing.assert_close(member.best, {name: (second[name] + third[name]) / 2 for name in third})
+
+
+def test_batch_norms_statistics_are_averaged_over_epochs_and_its_count_is_not():
+    first, second = (fit(valid=None, build=build_with_batch_norm, n_epochs=n)[0].best for n in (1, 2))
+
+    (member,) = fit(valid=None, build=build_with_batch_norm, n_epochs=2, average_epochs=2)
+
+    for name in ("encoder.norm.running_mean", "encoder.norm.running_var"):
+        assert not torch.allclose(first[name], second[name])
+        torch.testing.assert_close(member.best[name], (first[name] + second[name]) / 2)
+    assert member.best["encoder.norm.num_batches_tracked"] == 2 * 64 // OPTIONS.stretch
+
+
+def test_the_moving_average_carries_batch_norms_statistics_which_padding_does_not_skew():
+    data, stocks = samples(0), np.arange(10, 20)
+
+    def norms(size):
+        step = Step(build_with_batch_norm(), Feed(data), Targets(data, [data.scored]), 8, OPTIONS)
+        step(pack([(0, 16, stocks)], size))
+        return step.net.encoder.norm, step.average.encoder.norm
+
+    (exact, _), (_, padded) = norms(10), norms(30)
+
+    assert exact.running_mean.abs().min() > 0
+    torch.testing.assert_close(padded.running_mean, exact.running_mean)
+    torch.testing.assert_close(padded.running_var, exact.running_var, rtol=1e-3, atol=0)
+
+
+@pytest.mark.parametrize("steps", [4, 40])
+def test_epoch_steps_cuts_a_pass_through_the_days_short_or_goes_round_again(steps):
+    scored = np.ones((20, 8), bool)
+    scored[:5] = False
+
+    plans = Schedule([scored], False, replace(OPTIONS, epoch_steps=steps)).epoch(np.random.default_rng(0))
+
+    assert plans.shape[:2] == (steps, OPTIONS.groups)
+    for days in plans[..., FIRST_DAY].T:
+        for one_pass in days.split(15):
+            assert len(set(one_pass.tolist()) & set(range(5, 20))) == len(one_pass)
+
+
+def test_valid_every_validates_windows_on_every_nth_day_and_shared_history_on_all():
+    def windows(seed):
+        data = samples(seed, days=16)
+        data.scored[:2] = False
+        rows = data.history.values.flatten(0, 1).numpy() / np.float32(UNIT)
+        return replace(data, history=RowWindows(rows, np.arange(len(rows)).reshape(16, -1), data.history.names, 1))
+
+    valid, net = windows(1), build().eval()
+
+    (member,) = fit(windows(0), valid, n_epochs=1, valid_every=3)
+
+    net.load_state_dict(member.best)
+    daily = rank_ic(Scorer(valid, 1, torch.device("cpu")).blended([net], [1.0]), valid.labels[0])
+    assert member.curve[0]["valid_rank_ic"] == pytest.approx(daily[2::3].mean(), abs=1e-4)
+    assert fit(n_epochs=1, valid_every=3)[0].curve == fit(n_epochs=1)[0].curve
 
 
 def test_sample_weights_decide_what_is_learned():
