@@ -80,7 +80,8 @@ class VGCNNNet(Network):
         self.window, self.ordered, channels = features // len(SERIES), options.ordered, options.hidden_size
         self.bytes = math.ceil(self.window / 8)
         first = LinkConvolution(self.window, 8 * self.bytes, options.lag_knots, channels)
-        strides = (2 if self.window > LONG else 1, 2, 2)
+        # Striding over a single day changes nothing, but torch's bfloat16 CPU kernel then gives garbage gradients.
+        strides = (2 if self.window > LONG else 1, 2, 2 if self.window > 2 else 1)
         later = [nn.Conv2d(channels, channels, (1, 3), (1, stride), (0, 1)) for stride in strides]
         self.convolutions = nn.ModuleList([first, *later])
         self.dropout = nn.Dropout(options.dropout)

@@ -78,3 +78,17 @@ def test_a_links_effect_is_the_scores_mean_derivative(monkeypatch):
     torch.testing.assert_close(frequency, bits.mean(0))
     assert effect[2, 3, 5].abs() > 1e-4
     torch.testing.assert_close(effect[2, 3, 5], (up - down).mean() / 0.02, atol=1e-5, rtol=0.05)
+
+
+@pytest.mark.parametrize("window", [2, 3, 20, 64])
+def test_gradients_in_bfloat16_are_near_those_in_float32(window):
+    net, batch = make(window)
+    batch.history[-1, ..., :3] = 0  # without a gap, all graphs of two days are alike
+    labels, gradients = Labels(torch.ones(1, 1, STOCKS, 2), batch.present[..., None].expand(-1, -1, -1, 2)), []
+
+    for half in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, enabled=half):
+            loss = net.loss(batch, labels)
+        gradients.append(torch.autograd.grad(loss, list(net.parameters())))
+
+    assert all((rough - exact).norm() < 0.4 * exact.norm() for exact, rough in zip(*gradients, strict=True))
