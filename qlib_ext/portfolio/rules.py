@@ -53,11 +53,11 @@ def tradable(
 
 def states(quotes: Quotes, field: str) -> np.ndarray:
     """Each cell's ``Cause``, as int8, for a trade at the price ``field``: none, a limit, suspended or delisted."""
-    price = quotes.price(field)
-    move = price / quotes.previous_close - 1
+    price, previous = quotes.price(field), _positive(quotes.previous_close)
+    move = price / previous - 1
     # The exchange rounds the limit price to a fen, so the move can fall short of the limit by half of one.
     traded = quotes.traded_close
-    tick = np.nan if traded is None else HALF_TICK * quotes["close"] / (traded * quotes.previous_close)
+    tick = np.nan if traded is None else HALF_TICK * quotes["close"] / (_positive(traded) * previous)
     slack = np.nan_to_num(tick, nan=HALF_TICK / CHEAP_PRICE) + ADJUSTMENT_NOISE
     reached = np.abs(move) >= price_limits(quotes.days, quotes.stocks, quotes.age, quotes.st) - slack
 
@@ -65,6 +65,11 @@ def states(quotes: Quotes, field: str) -> np.ndarray:
     # A price that others beat that day was not the limit.
     state[reached & (move > 0) & ~(quotes["high"] > price * 1.00002)] = Cause.LIMIT_UP
     state[reached & (move < 0) & ~(quotes["low"] < price * 0.99998)] = Cause.LIMIT_DOWN
-    state[np.isnan(quotes["close"]) | (quotes["volume"] == 0)] = Cause.SUSPENDED
+    state[~(quotes["close"] > 0) | (quotes["volume"] == 0)] = Cause.SUSPENDED
     state[quotes.delisted] = Cause.DELISTED
     return state
+
+
+def _positive(prices: np.ndarray) -> np.ndarray:
+    """Some vendors write 0 for a missing price."""
+    return np.where(prices > 0, prices, np.float32("nan"))

@@ -99,3 +99,11 @@ def test_only_a_new_listing_has_free_days(tmp_path):
 
     assert masks(provider, "SH688001")[0] == [True] + [False] * 7
     assert masks(provider, "SH688002")[0] == [False] + [True] * 5 + [False] * 2
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_close_of_zero_is_no_price_and_sets_no_limit(tmp_path):
+    with np.errstate(divide="ignore"):
+        provider = write_market(tmp_path / "data", {"SH600001": [10, 0, 10.1, 11.11]})
+
+    assert masks(provider, "SH600001") == ([True, False, True, False], [True, False, True, True])
