@@ -41,7 +41,7 @@ class Eligibility:
             state = states(quotes, "close")
             kept &= (state != Cause.LIMIT_UP) & (state != Cause.LIMIT_DOWN)
         if self.drop_suspended:
-            kept &= ~np.isnan(quotes["close"])
+            kept &= quotes["close"] > 0
         return kept
 
 

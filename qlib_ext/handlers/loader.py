@@ -37,7 +37,7 @@ class PanelLoader(QlibDataLoader):
             raise ConfigError("min_listed_days and the drop_ options need daily local data and no inst_processors.")
 
     def __setstate__(self, state: dict) -> None:
-        vars(self).update({"eligibility": {}} | state)  # format 1 had no such rules
+        self.__dict__.update({"eligibility": {}} | state)  # format 1 had no such rules
 
     @property
     def reads_panel(self) -> bool:
@@ -87,9 +87,10 @@ class PanelLoader(QlibDataLoader):
         panel = provider.read(stocks, BARS, span)
         rows = member & panel.listed[-len(days) :]
         if not rows.any():
+            rules = ", ".join(name for name, rule in self.eligibility.items() if rule)
             raise DataError(
                 f"No stock of {universes[0]!r:.80} has data between {days[0]:%Y-%m-%d} and {days[-1]:%Y-%m-%d} "
-                f"in {provider.root}."
+                f"in {provider.root}" + (f", or all are left out by {rules}." if rules else ".")
             )
         series = [panel[field] for field in BARS]
         close, volume = panel["close"][-len(days) :], panel["volume"][-len(days) :] + np.float32(1e-12)
