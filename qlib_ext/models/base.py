@@ -119,8 +119,11 @@ class RankingModel(Model):
         return pd.DataFrame(parts[samples.scored], index, list(nets[0].parts))
 
     def _initial_weights(self, other: "RankingModel", inputs: Inputs) -> list[dict[str, torch.Tensor]]:
-        ours = type(self), self.shape, inputs.features, inputs.heads
-        if (type(other), other.shape, other.inputs.get("features"), other.inputs.get("heads")) != ours:
+        def design(model: RankingModel, fitted: dict[str, Any]) -> tuple:
+            # As options, not as stored: a model from an earlier release lacks the newer ones.
+            return self.network_options(**model.shape), fitted.get("features"), fitted.get("heads")
+
+        if type(other) is not type(self) or design(other, other.inputs) != design(self, asdict(inputs)):
             raise ConfigError(
                 f"start_from must be a fitted {type(self).__name__} with the same network options, features and labels."
             )
