@@ -1,7 +1,7 @@
 """HIST-HyperGCN and FactorGCL as Qlib models."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 from qlib.data.dataset import DatasetH
@@ -13,6 +13,7 @@ from qlib_ext.models.inputs.grid import Grid
 from qlib_ext.models.inputs.segments import Segment
 from qlib_ext.nn.factorgcl import FactorGCLNet, FactorGCLOptions
 from qlib_ext.nn.hypergcn import HyperGCNNet, HyperGCNOptions
+from qlib_ext.nn.network import Network
 from qlib_ext.training.future import Future
 from qlib_ext.training.history import DailyHistory
 from qlib_ext.training.options import TrainingOptions
@@ -21,7 +22,13 @@ from qlib_ext.training.options import TrainingOptions
 class HISTHyperGCN(RankingModel):
     """Takes the fields of ``HyperGCNOptions`` and ``TrainingOptions`` as flat keyword arguments."""
 
-    network, network_options = HyperGCNNet, HyperGCNOptions
+    network: ClassVar[type[Network]] = HyperGCNNet
+    network_options: ClassVar[type] = HyperGCNOptions
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if self.training["group_size"] == 1:
+            raise ConfigError(f"group_size is 1, but {type(self).__name__} compares a group's stocks. Give 2 or more.")
 
     def side_data(self) -> tuple[bool, bool]:
         return True, False

@@ -1,7 +1,7 @@
 """HIST-HyperGCN: a stock's state, split into prior, hidden and alpha parts by two hypergraph convolutions."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -93,7 +93,7 @@ class HyperGCNNet(Network):
         return Cascade(prior, hidden, F.leaky_relu(self.alpha(rest - hidden)), exposures)
 
     def convolve(self, x: Tensor, incidence: Tensor, present: Tensor, part: str) -> Tensor:
-        transform = self.transforms[0 if part == "prior" else -1]
+        transform = cast(nn.Linear, self.transforms[0 if part == "prior" else -1])
         return F.leaky_relu(Hypergraph(incidence.to(x.dtype), present)(x, transform.weight.T))
 
     def score(self, cascade: Cascade) -> Tensor:

@@ -10,7 +10,7 @@ MIN_INDUSTRY_SIZE = 3  # the mean of fewer stocks says more about them than abou
 
 def prototypes_table(exposures: pd.DataFrame, industries: pd.Series) -> Table:
     """From exposures by stock and prototype: a row for each prototype, first those that tell stocks apart most."""
-    members = exposures.groupby(industries.reindex(exposures.index), observed=True)
+    members = exposures.groupby(industries.reindex(exposures.index.str.upper()).to_numpy(), observed=True)
     by_industry = members.mean()[members.size() >= MIN_INDUSTRY_SIZE]
     table = pd.DataFrame(
         {

@@ -1,9 +1,13 @@
 """HIST-HyperGCN and FactorGCL on Qlib's datasets."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from qlib.contrib.data.handler import Alpha360 as StockAlpha360
+from ruamel.yaml import YAML
 
 from qlib_ext.data import features
 from qlib_ext.data.panel import Panel
@@ -48,6 +52,23 @@ def test_the_contrast_changes_the_fit_and_needs_days_after_the_first(dataset):
         HISTHyperGCN(gamma=1)
 
 
+def test_the_sources_recipe_runs_as_the_manual_spells_it(dataset):
+    page = (Path(__file__).parents[2] / "docs" / "factorgcl.md").read_text("utf-8")
+    recipe = YAML(typ="safe").load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])["kwargs"]
+    data, model = dataset(), FactorGCL(**recipe | {"n_epochs": 2, "epoch_steps": 2, "GPU": -1})
+
+    model.fit(data)
+
+    assert np.isfinite(model.predict(data, slice("2016-12-01", "2016-12-09"))).all()
+    assert max(model.curves[0]["train_loss"]) > 2  # the squared error alone is near 1
+
+
+@pytest.mark.parametrize("kind", [HISTHyperGCN, FactorGCL])
+def test_a_group_of_one_stock_is_refused(kind):
+    with pytest.raises(ConfigError, match="group_size is 1"):
+        kind(history="window", groups=1, group_size=1)
+
+
 def test_it_takes_qlibs_own_alpha360(dataset):
     data = dataset(StockAlpha360, instruments=["SH600000", "SH600001", "SZ000001", "SZ000002"])
 
@@ -83,3 +104,6 @@ def test_the_report_names_each_prototypes_most_exposed_stocks_and_industries():
     assert table.frame.loc["P2", "stocks"].startswith("SH600006 (1.00), SH600005 (0.90)")
     assert table.frame.loc["P2", "industries"] == "Steel (0.80), Banks (0.20)"
     assert "industries" not in prototypes_table(exposures, industries[:0]).columns
+    assert (
+        prototypes_table(exposures.rename(str.lower), industries).frame["industries"].equals(table.frame["industries"])
+    )
