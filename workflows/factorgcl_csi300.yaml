@@ -15,17 +15,18 @@ task:
     module_path: qlib_ext.models
     kwargs:
       hidden_size: 64
-      num_layers: 2
-      dropout: 0.3
+      num_layers: 1
       prototypes: 32
       gamma: 0.01
+      common_weight: 0.5
+      neutralise: 0.25
       horizons: [2, 5, 10]
       head_weights: [1, 1, 0, 0]  # the 5 and 10-day returns only help to train
       n_epochs: 14
       lr: 0.003
       early_stop: 5
       seed: 0
-      n_seeds: 2
+      n_seeds: 3
       GPU: 0
   dataset:
     class: DatasetH
