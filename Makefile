@@ -27,7 +27,7 @@ run: install
 	QLIB_PROVIDER_URI=$(SIMULATED)/data QLIB_EXT_SIDE_URI= $(BIN)/qrun $(SIMULATED)/workflow.yaml
 
 test: install
-	$(BIN)/pytest --ignore tests/browser
+	OMP_NUM_THREADS=1 $(BIN)/pytest --ignore tests/browser --numprocesses 2 --dist worksteal
 
 # Needs Chromium and ChromeDriver on the PATH.
 test-browser: install

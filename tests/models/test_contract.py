@@ -35,7 +35,12 @@ OWN_CASES = {
     "VGCNN": {
         "bars": (FEW_STEPS, WIDE),
         "graphs": (FEW_STEPS, {"kind": VisibilityGraph, "window": 60, "drop_suspended": False}),
-    }
+    },
+    "HISTHyperGCN": {"shared, derived": CASES["shared, derived"], "window": CASES["window"]},
+    "FactorGCL": {
+        "tempered": ({"stretch": 16, "common_weight": 0.5, "neutralise": 0.25}, WIDE),
+        "window": CASES["window"],
+    },
 }
 
 
@@ -137,26 +142,31 @@ def test_no_training_label_reads_past_its_segment(case, other_future, use_provid
     assert other.curves != model.curves
 
 
-@pytest.mark.parametrize("name", models.__all__)
-def test_a_run_records_the_fit_and_reloads_in_a_new_process(name, dataset, market):
-    history, steps = ("window", FEW_STEPS) if name == "VGCNN" else ("shared", {})
-    model, data = getattr(models, name)(**TINY | steps | {"n_epochs": 2, "n_seeds": 2}), dataset(**WIDE)
-    with R.start():
-        model.fit(data)
-        recorder = R.get_recorder()
-    Path("stored.pkl").write_bytes(pickle.dumps((model, data)))
+def test_a_run_records_the_fit_and_reloads_in_a_new_process(dataset, market):
+    """One process reloads every model, since starting it takes longer than the rest."""
+    data, stored = dataset(**WIDE), {}
+    for name in models.__all__:
+        history, steps = ("window", FEW_STEPS) if name == "VGCNN" else ("shared", {})
+        model = stored[name] = getattr(models, name)(**TINY | steps | {"n_epochs": 2, "n_seeds": 2})
+        with R.start():
+            model.fit(data)
+            recorder = R.get_recorder()
+        for curves, suffix in zip(model.curves, ("", "_seed1"), strict=True):
+            for curve, values in curves.items():
+                logged = recorder.client.get_metric_history(recorder.id, curve + suffix)
+                assert [point.value for point in logged] == values, name
+        assert recorder.list_tags().items() >= {"history": history, "train_universe": "all"}.items(), name
+    Path("stored.pkl").write_bytes(pickle.dumps((stored, data)))
     script = (
         "import pickle, sys, qlib; qlib.init(provider_uri=sys.argv[1]);"
-        "model, data = pickle.load(open('stored.pkl', 'rb')); model.predict(data).to_pickle('scores.pkl')"
+        "stored, data = pickle.load(open('stored.pkl', 'rb'));"
+        "[model.predict(data).to_pickle(f'{name}.pkl') for name, model in stored.items()]"
     )
 
     subprocess.run([sys.executable, "-c", script, str(market)], check=True, capture_output=True)
 
-    assert_same(pd.read_pickle("scores.pkl"), model.predict(data))
-    for curves, suffix in zip(model.curves, ("", "_seed1"), strict=True):
-        for curve, values in curves.items():
-            assert [point.value for point in recorder.client.get_metric_history(recorder.id, curve + suffix)] == values
-    assert recorder.list_tags().items() >= {"history": history, "train_universe": "all"}.items()
+    for name, model in stored.items():
+        assert_same(pd.read_pickle(f"{name}.pkl"), model.predict(data))
 
 
 @pytest.mark.parametrize("name", models.__all__)

@@ -99,6 +99,12 @@ def test_every_workflow_fits_and_scores(name, market, use_provider):
     assert load(name)["experiment_name"] == name
 
 
+@pytest.mark.parametrize("name", ["enhanced_csi300", "enhanced_csi500"])
+def test_the_enhanced_portfolios_use_the_whole_market_signal(name):
+    for part in ("model", "dataset"):
+        assert load(name)["task"][part] == load("factorgcl_all")["task"][part]
+
+
 def test_lightgbms_segments_leave_room_for_its_label():
     segments = load("lightgbm_csi300")["task"]["dataset"]["kwargs"]["segments"]
 
