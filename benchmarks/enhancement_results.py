@@ -79,6 +79,14 @@ def lost_to_false_falls(run):
     return pd.Series(np.bincount(day, losses, len(run.report)), run.report.index)
 
 
+def without_faults(run):
+    """With false falls given back, and days on which only the index has prices joined to the next."""
+    lost, priced = lost_to_false_falls(run), run.universe.is_open[1:]
+    excess = (run.result.excess - lost).groupby(priced.cumsum() - priced).sum()
+    ratio = volatility(excess) / run.summary.loc["all", "predicted_tracking_error"]
+    return {"lost to false falls": annual_return(lost), "IR": information_ratio(excess), "TE/predicted": ratio}
+
+
 def mean_and_spread(name, rows):
     table = pd.DataFrame(rows)
     return {name: table.mean()} | ({f"  spread of {len(table)}": table.std()} if len(table) > 1 else {})
@@ -110,11 +118,7 @@ def show(index, signals, provider, options, random):
     worst = pd.concat(breaches(universe, run.weights, mandate.limits) for run in monthly).max()
     print(f"Independent check, largest breach: {worst.max():.1e} ({worst.idxmax()})", end="; ")
     print(f"rebalances with a relaxed limit: {sum((run.targets['relaxation'] != '').sum() for run in monthly)}")
-    losses = [lost_to_false_falls(run) for run in monthly]
-    without = [information_ratio(run.result.excess - lost) for run, lost in zip(monthly, losses, strict=True)]
-    print(
-        f"Lost to false falls, a year: {annual_return(pd.concat(losses)):.4f}; IR without them {np.mean(without):.2f}"
-    )
+    print(f"Without the data's faults: {pd.DataFrame(map(without_faults, monthly)).mean().round(4).to_dict()}")
 
 
 def main():
