@@ -11,6 +11,7 @@ import pandas as pd
 
 from qlib_ext.analysis.ic import rank_ic
 from qlib_ext.analysis.signal import Signal
+from qlib_ext.data.provider import Provider
 from qlib_ext.errors import ConfigError
 from qlib_ext.experiments import fitting
 from qlib_ext.experiments.grid import Trial, trials
@@ -50,7 +51,7 @@ def sweep(
     windows = [segments_of(trial.workflow["task"], calendar) for trial in chosen]
     if not all("valid" in window for window in windows):
         raise ConfigError("A sweep is ranked on validation days, but the dataset has no valid segment. Add one.")
-    _days(windows, horizon or 1, horizon or 1)  # refuse before the fits what would be refused after them
+    _days(windows, [1] * len(windows), horizon or 1)  # refuse before the fits what would be refused after them
     _warn_of_shared_seeds(chosen)
     # A report takes longer than a quick fit, and "qlib-ext report" makes any run's later.
     records = [each for each in fitting.records_of(workflow["task"]) if fitting.kind(each).__name__ != "ReportRecord"]
@@ -62,9 +63,19 @@ def sweep(
     return ranking
 
 
-def _days(windows: Sequence[Window], own: int, judged: int) -> pd.DatetimeIndex:
+def _days(windows: Sequence[Window], horizons: Sequence[int], judged: int) -> pd.DatetimeIndex:
     before = min(window["test"].start for window in windows)
-    return validation_days(windows, [own] * len(windows), judged, before, current_provider().calendar)
+    return validation_days(windows, horizons, judged, before, current_provider().calendar)
+
+
+def _horizons(outcome: Outcome, provider: Provider) -> dict[int, int]:
+    """The days of each finished task's label, which may be among the things swept. Each dataset is read once."""
+    datasets = {at: repr(outcome.tasks[at].workflow["task"]["dataset"]) for at in sorted(outcome.runs)}
+    horizons = {
+        dataset: label_horizon(Signal.of(run.load_object("pred.pkl"), provider), run.load_object("label.pkl"), provider)
+        for dataset, run in {dataset: outcome.runs[at] for at, dataset in datasets.items()}.items()
+    }
+    return {at: horizons[dataset] for at, dataset in datasets.items()}
 
 
 def _warn_of_shared_seeds(chosen: Sequence[Trial]) -> None:
@@ -81,19 +92,20 @@ def _warn_of_shared_seeds(chosen: Sequence[Trial]) -> None:
 
 def _rank(outcome: Outcome, chosen: Sequence[Trial], windows: Sequence[Window], horizon: int | None) -> Ranking:
     provider, runs = current_provider(), dict(sorted(outcome.runs.items()))
-    first = next(iter(runs.values()))
-    own = label_horizon(Signal.of(first.load_object("pred.pkl"), provider), first.load_object("label.pkl"), provider)
-    days, stocks, daily, rows = _days(windows, own, horizon or own), pd.Index([]), {}, {}
+    horizons = _horizons(outcome, provider)
+    horizon = horizon or horizons[min(runs)]
+    days = _days([windows[at] for at in horizons], list(horizons.values()), horizon)
+    stocks, daily, rows = pd.Index([]), {}, {}
     for at, run in runs.items():
         signal, metrics = Signal.of(run.load_object(VALID_SCORES), provider), run.list_metrics()
         if not stocks.equals(signal.stocks):
-            stocks, returns = signal.stocks, tradable_returns(provider, days, signal.stocks, horizon or own)
+            stocks, returns = signal.stocks, tradable_returns(provider, days, signal.stocks, horizon)
         daily[run.id] = rank_ic(on_grid(signal, days, stocks), returns)
         figures = {name: metrics[metric] for metric, name in TEST_FIGURES.items() if metric in metrics}
         rows[run.id] = {"name": chosen[at].name, "setting": chosen[at].setting} | figures
     failed = [f"{chosen[at].name} failed, and is not ranked." for at in sorted(outcome.errors)]
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("run")
-    return Ranking(outcome.job.recorder.name, provider, table, pd.DataFrame(daily, days), horizon or own, failed)
+    return Ranking(outcome.job.recorder.name, provider, table, pd.DataFrame(daily, days), horizon, failed)
 
 
 def _publish(outcome: Outcome, ranking: Ranking) -> str:

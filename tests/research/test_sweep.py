@@ -71,6 +71,15 @@ def test_a_failed_task_fails_the_sweep_but_the_rest_are_ranked_and_kept(workflow
     assert len(Path("fits").read_text().splitlines()) == 3
 
 
+def test_a_swept_label_is_not_judged_on_days_that_its_longest_has_trained_on(workflow, worker):
+    labels = [[f"Ref($close, -{days + 1}) / Ref($close, -1) - 1"] for days in (1, 20)]
+
+    ranking = sweep(workflow, {"handler.label": labels}, Resources())
+
+    # Training ends on 2016-08-31, whose 20-day label holds the change of 2016-09-29.
+    assert (ranking.horizon, ranking.daily.index[0]) == (1, pd.Timestamp("2016-09-28"))
+
+
 def test_a_node_with_other_data_refuses_the_task(workflow, warm_worker):
     site = replace(runner._site()[0], sizes="other")
 
