@@ -14,10 +14,13 @@ RIDGE = 1e-6
 
 
 def blended(signals: Sequence[np.ndarray], weights: ArrayLike) -> np.ndarray:
-    """``(day, stock)`` scores from ``signals`` of that shape; NaN where any of them has no score."""
-    shared = _shared(signals)
-    total = sum(weight * _standard(signal, shared) for weight, signal in zip(np.asarray(weights), signals, strict=True))
-    return np.where(shared, total, np.nan)
+    """``(day, stock)`` scores from ``signals`` of that shape, wherever the first has one.
+
+    Another that passes over a stock has no opinion of it. Dropping the stock instead would force its sale.
+    """
+    scored = np.isfinite(signals[0])
+    total = sum(weight * _standard(signal, scored) for weight, signal in zip(np.asarray(weights), signals, strict=True))
+    return np.where(scored, total, np.nan)
 
 
 def blend_weights(signals: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
@@ -25,9 +28,9 @@ def blend_weights(signals: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarr
 
     With ``R`` the signals' mean rank correlations and ``r`` their mean Rank ICs, they maximise ``w'r / sqrt(w'Rw)``.
     """
-    shared = _shared([*signals, labels])
-    scale = np.sqrt(shared.sum(axis=1, keepdims=True).clip(1) * max(shared.any(axis=1).sum(), 1))
-    rows = np.array([(_standard(values, shared) / scale)[shared] for values in (*signals, labels)])
+    judged = np.isfinite(signals[0]) & np.isfinite(labels)
+    scale = np.sqrt(judged.sum(axis=1, keepdims=True).clip(1) * max(judged.any(axis=1).sum(), 1))
+    rows = np.array([(_standard(values, judged) / scale)[judged] for values in (*signals, labels)])
     products = rows[:-1] @ rows.T
     root = np.linalg.cholesky(products[:, :-1] + RIDGE * np.eye(len(signals)))
     weights = nnls(root.T, np.linalg.solve(root, products[:, -1]))[0]
@@ -36,12 +39,9 @@ def blend_weights(signals: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarr
     return weights / weights.sum()
 
 
-def _shared(grids: Sequence[np.ndarray]) -> np.ndarray:
-    return np.logical_and.reduce([np.isfinite(grid) for grid in grids])
-
-
-def _standard(values: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """Each day's ranks among the ``present`` stocks, with mean 0 and variance 1; 0 elsewhere and on a constant day."""
+def _standard(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Each day's ranks ``among`` some stocks, with mean 0 and variance 1; 0 without a value and on a constant day."""
+    present = among & np.isfinite(values)
     deviations = centred(ranks(np.where(present, values, np.nan)), present)
     spread = np.sqrt((deviations**2).sum(axis=1, keepdims=True) / present.sum(axis=1, keepdims=True).clip(1))
     return deviations / np.where(spread > 0, spread, 1)

@@ -17,7 +17,7 @@ from qlib_ext.analysis.ic import rank_ic
 from qlib_ext.analysis.performance import mean
 from qlib_ext.analysis.signal import Signal
 from qlib_ext.data.panel import row_index
-from qlib_ext.data.provider import Provider
+from qlib_ext.data.provider import Provider, is_index
 from qlib_ext.errors import ConfigError, DataError
 from qlib_ext.experiments import composite, fitting
 from qlib_ext.experiments.job import open_job
@@ -67,7 +67,7 @@ class _Part:
 def blend(
     names: Sequence[str], store: Path = Path(), horizon: int | None = None, data: Path | None = None
 ) -> MLflowRecorder:
-    """A new run in the store, on the days and stocks that all the named runs score, with the first one's records.
+    """A new run in the store, on the days that all the named runs score, with the first one's stocks and records.
 
     This starts Qlib anew, and prints the weights.
 
@@ -87,6 +87,7 @@ def blend(
 
     table = pd.DataFrame({"run": [run.stored.id for run in runs], "name": [run.stored.name for run in runs]})
     table = table.assign(weight=weights, valid_rank_ic=[mean(rank_ic(own, returns)) for own in earlier])
+    table["coverage"] = [np.isfinite(own).sum() / np.isfinite(scores[0]).sum() for own in scores]
     together = mean(rank_ic(blended(earlier, weights), returns))
     print(f"Weights from {len(valid)} days, {valid[0]:%Y-%m-%d} to {valid[-1]:%Y-%m-%d}, for the {horizon}-day return:")
     print(table.assign(run=table["run"].str[:8]).round(4).to_string(index=False))
@@ -127,14 +128,14 @@ def _find(names: Sequence[str], store: Path, data: Path | None) -> tuple[list[Sa
 def _shared(
     signals: Sequence[Signal], among: pd.DatetimeIndex | None
 ) -> tuple[pd.DatetimeIndex, pd.Index, list[np.ndarray]]:
-    """The days on which, and the stocks for which, all have a score, and each one's scores there."""
+    """The days that all score, the first signal's stocks but for indices, and each one's scores where the first has."""
     days = reduce(
         pd.Index.intersection, (signal.days for signal in signals), signals[0].days if among is None else among
     )
-    stocks = reduce(pd.Index.intersection, (signal.stocks for signal in signals))
+    stocks = signals[0].stocks[~is_index(signals[0].stocks)]
     grids = np.array([on_grid(signal, days, stocks) for signal in signals])
-    grids[:, ~np.isfinite(grids).all(axis=0)] = np.nan
-    if not (scored := np.isfinite(grids[0]).any(axis=1)).any():
+    grids[:, np.isnan(grids[0])] = np.nan
+    if not (scored := np.isfinite(grids).any(axis=2).all(axis=0)).any():
         spans = "; ".join(f"{s.days[0]:%Y-%m-%d} to {s.days[-1]:%Y-%m-%d}, {len(s.stocks):,} stocks" for s in signals)
         raise DataError(f"The runs score no stock on the same day ({spans}). Blend runs of one market and period.")
     kept = slice(scored.argmax(), len(scored) - scored[::-1].argmax())
@@ -148,10 +149,16 @@ def _task(parts: Sequence[_Part], days: pd.DatetimeIndex, calendar: pd.DatetimeI
         for name in ("train", "valid")
     }
     records = fitting.judging_records(parts[0].run.task)
-    for record in records:
-        if isinstance(backtest := part(record, "kwargs", "config", "backtest"), dict):
-            traded = days[day_range(days, or_none(backtest.get("start_time")), or_none(backtest.get("end_time")))]
-            if len(traded) and not days.equals(parts[0].scores.days):
-                backtest.update(start_time=traded[0].date(), end_time=traded[-1].date())
+    if not days.equals(parts[0].scores.days):
+        for record in records:
+            _keep_within(part(record, "kwargs", "config", "backtest") or part(record, "kwargs") or {}, days)
     segments = dates(seen, calendar) | {"test": [days[0].date(), days[-1].date()]}
     return {"model": {"class": "Blend"}, "dataset": {"kwargs": {"segments": segments}}, "record": records}
+
+
+def _keep_within(options: dict[str, Any], days: pd.DatetimeIndex) -> None:
+    """Beyond the scores an account would hold cash or stale picks. A date that is not given follows them anyway."""
+    given = {name: or_none(options.get(name)) for name in ("start_time", "end_time")}
+    if len(traded := days[day_range(days, *given.values())]):
+        ends = zip(given, traded[[0, -1]], strict=True)
+        options.update({name: day.date() for name, day in ends if given[name] is not None})

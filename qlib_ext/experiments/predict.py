@@ -20,33 +20,43 @@ from qlib_ext.host.task import class_name, fitted_segments
 
 @dataclass(frozen=True)
 class Picks:
-    """``scores`` are by stock, best first; of equal scores the lower code comes first, as in the backtest."""
+    """A day's ranking.
+
+    Attributes:
+        scores: By stock, best first; of equal scores the lower code comes first, as in the backtest.
+        parts: If the run is a blend, the runs whose models made the scores.
+    """
 
     run: SavedRun
     provider: Provider
     day: pd.Timestamp
     scores: pd.Series
+    parts: tuple[SavedRun, ...] = ()
 
     def table(self, top: int) -> pd.DataFrame:
         best = self.scores.dropna()[:top]
         return pd.DataFrame({"rank": np.arange(len(best)) + 1, "stock": best.index, "score": best.to_numpy()})
 
     def ages(self, today: pd.Timestamp) -> list[str]:
-        """Sentences on what was scored, and on how old the data and the model are."""
-        calendar, model = self.provider.calendar, class_name(self.run.task.get("model")) or "The model"
-        fitted = pd.Timestamp.fromtimestamp(self.run.stored.started / 1000)
-        lines = [
+        """Sentences on what was scored, and on how old the data and each model are."""
+        calendar = self.provider.calendar
+        return [
             f"{self.run} scored {self.scores.count():,} stocks at the close of {self.day:%Y-%m-%d}.",
             f"The {'SIMULATED ' * self.provider.simulated}data in {self.provider.root} "
             f"ends on {calendar[-1]:%Y-%m-%d}, {_ago(calendar[-1], today)}.",
-            f"{model} was fitted on {fitted:%Y-%m-%d}, {_ago(fitted, today)}.",
+            *(self._age(run, today) for run in self.parts or [self.run]),
         ]
-        if segments := fitted_segments(self.run.task):
+
+    def _age(self, run: SavedRun, today: pd.Timestamp) -> str:
+        calendar, model = self.provider.calendar, class_name(run.task.get("model")) or "The model"
+        fitted = pd.Timestamp.fromtimestamp(run.stored.started / 1000)
+        line = f"{model} was fitted on {fitted:%Y-%m-%d}, {_ago(fitted, today)}."
+        if segments := fitted_segments(run.task):
             seen = max(end for _, end in segments.values())
             since = len(calendar[(calendar > seen) & (calendar <= self.day)])
             age = f"{since:,} trading day{'s' * (since > 1)} before the scores" if since else "so it has SEEN this day"
-            lines[-1] += f" It was trained and validated on data up to {seen:%Y-%m-%d}, {age}."
-        return lines
+            line += f" It was trained and validated on data up to {seen:%Y-%m-%d}, {age}."
+        return line
 
 
 def predict(
@@ -59,7 +69,7 @@ def predict(
     if window := saved.window(day):
         return predict(store, window, day, data.root)
     if saved.parts:
-        return Picks(saved, data, day, _blend(saved, store, day, data))
+        return _blend(saved, store, day, data)
     model, dataset = saved.load(MODEL), saved.load(DATASET)
     narrow(dataset, data, day, day)
     # Our handlers refuse a day with no rows themselves; stock models fail in many ways.
@@ -75,14 +85,14 @@ def predict(
     return Picks(saved, data, day, scores[~is_index(scores.index)].sort_values(ascending=False, kind="stable"))
 
 
-def _blend(saved: SavedRun, store: Path, day: pd.Timestamp, data: Provider) -> pd.Series:
+def _blend(saved: SavedRun, store: Path, day: pd.Timestamp, data: Provider) -> Picks:
     from qlib_ext.analysis.blend import blended
 
-    table = pd.DataFrame({run: predict(store, run, day, data.root).scores for run in saved.parts}).sort_index()
+    parts = [predict(store, run, day, data.root) for run in saved.parts]
+    table = pd.concat([each.scores.rename(str.upper) for each in parts], axis=1).sort_index()
     scores = pd.Series(blended(list(table.to_numpy().T[:, None]), list(saved.parts.values()))[0], table.index)
-    if scores.isna().all():
-        raise DataError(f"The parts of {saved} score no stock in common on {day:%Y-%m-%d}. Choose another --date.")
-    return scores.dropna().sort_values(ascending=False, kind="stable")
+    ranked = scores.dropna().sort_values(ascending=False, kind="stable")
+    return Picks(saved, data, day, ranked, tuple(each.run for each in parts))
 
 
 def _trading_day(provider: Provider, day: pd.Timestamp | None) -> pd.Timestamp:

@@ -29,3 +29,18 @@ class Probe(Model):
         """As in many of Qlib's models, there is no choice of segment."""
         features = dataset.prepare("test", "feature")[self.chosen]
         return pd.Series(features.to_numpy(float) @ self.weights, features.index)
+
+
+class WarmProbe(Probe):
+    """Adds the weights of the fit before."""
+
+    def fit(self, dataset, start_from=None):
+        super().fit(dataset)
+        self.weights += 0 if start_from is None else start_from.weights
+
+
+class Dated:
+    """A record with dates of its own, as ``EnhancementRecord`` has. It saves them."""
+
+    def __init__(self, recorder, start_time, end_time):
+        self.generate = lambda: recorder.save_objects(period=(start_time, end_time))
