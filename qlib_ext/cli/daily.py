@@ -1,9 +1,7 @@
 """Commands for the days on which money is at stake: picks and orders, and the proof that a workflow does not leak."""
 
-import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +10,8 @@ import typer
 
 from qlib_ext.cli.runs import NDrop, Store, Topk
 from qlib_ext.errors import ConfigError
+from qlib_ext.host.collector import uncollected
+from qlib_ext.host.quiet import quieten_libraries
 
 if TYPE_CHECKING:
     from qlib_ext.experiments.orders import Orders
@@ -40,7 +40,7 @@ def predict(
         raise ConfigError("Orders need --cash: the yuan that you can spend, which may be 0.")
     if holdings and orders and orders.expanduser().resolve() == holdings.expanduser().resolve():
         raise ConfigError(f"The orders would overwrite your holdings in {holdings}. Change --orders.")
-    with _brief_process(), redirect_stdout(sys.stderr):
+    with uncollected(), redirect_stdout(sys.stderr):
         import pandas as pd
 
         from qlib_ext.data.csv import to_csv
@@ -75,7 +75,8 @@ def audit(
     stocks: Annotated[int, typer.Option(min=8, max=2000, help="How many of the workflow's stocks to run it on.")] = 16,
 ) -> None:
     """Prove that a workflow does not see the future, or exit with an error and say why it does."""
-    with _brief_process():
+    with uncollected():
+        quieten_libraries()
         from qlib_ext.experiments import audit as auditing
         from qlib_ext.experiments.workflow import load_workflow
 
@@ -99,14 +100,3 @@ def _summary(orders: "Orders", path: Path) -> list[str]:
         f"  {trades} at the last closes, which leaves {orders.cash:,.0f} yuan. The orders are in {path}.",
         *(f"  No order for {', '.join(stocks)}: {cause}." for cause, stocks in orders.left_out.items()),
     ]
-
-
-@contextmanager
-def _brief_process() -> Iterator[None]:
-    """Spare the collector from searching the millions of objects that imports make, both now and at exit."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()

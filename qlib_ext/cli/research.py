@@ -10,6 +10,7 @@ from typer.core import TyperCommand
 from qlib_ext.cli.runs import Store
 from qlib_ext.errors import ConfigError
 from qlib_ext.experiments.resources import OWN_CLUSTER, Resources
+from qlib_ext.host.collector import uncollected
 from qlib_ext.host.quiet import quieten_libraries
 
 app = typer.Typer()
@@ -106,8 +107,9 @@ def blend(
 
 
 def _start(path: Path) -> dict[str, Any]:
-    quieten_libraries()
-    from qlib_ext.experiments.workflow import init_qlib, load_workflow
+    with uncollected():
+        quieten_libraries()
+        from qlib_ext.experiments.workflow import init_qlib, load_workflow
 
-    init_qlib(config := load_workflow(path))
+        init_qlib(config := load_workflow(path))
     return config

@@ -47,7 +47,8 @@ def audit(config: Mapping[str, Any], stocks: int) -> list[Check]:
     Checks that a failure has made pointless are left out. This starts Qlib anew, and seeds the global generators.
     """
     provider = _provider(config)
-    trial = Trial.of(config, provider, stocks)
+    with _quiet():  # importing Qlib's models prints
+        trial = Trial.of(config, provider, stocks)
     if not (order := _order(trial)).passed:
         return [order]
     with tempfile.TemporaryDirectory(prefix="qlib-ext-audit-") as scratch, _quiet():

@@ -22,13 +22,14 @@ from qlib.utils import get_callable_kwargs, init_instance_by_config
 from qlib_ext.data.caps import traded_prices
 from qlib_ext.data.provider import Provider, is_index
 from qlib_ext.errors import ConfigError
-from qlib_ext.experiments import scramble
+from qlib_ext.experiments import fitting, scramble
+from qlib_ext.experiments.windows import segments_of
+from qlib_ext.experiments.workflow import class_of
 from qlib_ext.host.task import part
 from qlib_ext.host.untracked import init_untracked
 from qlib_ext.models.base import RankingModel
-from qlib_ext.models.inputs.segments import between
 
-TRAIN_DAYS = 250
+TRAIN_DAYS, MIN_TEST_DAYS = 250, 5
 DAYS_AROUND = 15  # scores and features are compared for this many days on either side of the cuts
 SUSPENSION = 3  # days on either side of a cut
 # Options, by the names that models give them, that make a fit short, repeatable and free of side effects.
@@ -59,8 +60,14 @@ class Trial:
     @classmethod
     def of(cls, config: Mapping[str, Any], provider: Provider, stocks: int) -> "Trial":
         task = copy.deepcopy(config["task"])
-        segments = _segments(task, provider)
-        test = segments["test"]
+        for name in ("model", "dataset"):
+            class_of(task[name], name)
+        segments = {name: provider.calendar[span] for name, span in segments_of(task, provider.calendar).items()}
+        if len(test := segments["test"]) < MIN_TEST_DAYS:
+            raise ConfigError(
+                f"The audit needs {MIN_TEST_DAYS} or more trading days in the test segment, but {provider.root} has "
+                f"{len(test)}, from {test[0]:%Y-%m-%d} to {test[-1]:%Y-%m-%d}. Lengthen the segment."
+            )
         before = provider.days(test[0], test[0], before=1)[0]
         # A mean over the week or the month can show only on a day that ends neither.
         inner = test[: min(len(test) - 3, 2 * DAYS_AROUND)]
@@ -119,7 +126,8 @@ class World:
 
     def rows(self, group: str, key: str, first: pd.Timestamp, last: pd.Timestamp) -> pd.DataFrame:
         """The handler's features or labels, raw or as its processors leave them."""
-        self._start()
+        if type(self.dataset.handler).fetch is not DataHandlerLP.fetch:  # which reads only what it has loaded
+            self._start()
         return self.dataset.handler.fetch(slice(first, last), col_set=group, data_key=key)
 
     @cached_property
@@ -146,14 +154,9 @@ class World:
         return model
 
     def scores(self, model: Any) -> pd.DataFrame:
-        """For the days around the cuts. Many models score only the segment called ``test``."""
+        """For the days around the cuts."""
         self._start()
-        segments = self.dataset.segments
-        self.dataset.segments = {**segments, "test": tuple(self.trial.shown[[0, -1]])}
-        try:
-            return pd.DataFrame(model.predict(self.dataset))
-        finally:
-            self.dataset.segments = segments
+        return fitting.scores(model, self.dataset, tuple(self.trial.shown[[0, -1]]))
 
     def _start(self) -> None:
         if not C.registered or C["provider_uri"] != {C.DEFAULT_FREQ: str(self.root.resolve())}:
@@ -173,28 +176,11 @@ def own_side_data() -> Iterator[None]:
             os.environ["QLIB_EXT_SIDE_URI"] = kept
 
 
-def _segments(task: Mapping[str, Any], provider: Provider) -> dict[str, pd.DatetimeIndex]:
-    given = part(task, "dataset", "kwargs", "segments") or {}
-    if not {"train", "test"} <= given.keys():
-        raise ConfigError("The audit needs a dataset with a train and a test segment in its kwargs.")
-    calendar, segments = provider.calendar, {}
-    for name in ("train", "valid", "test"):
-        if name in given:
-            segment = between(name, *given[name])
-            segments[name] = calendar[(calendar >= segment.start) & (calendar <= segment.end)]
-            if len(segments[name]) < (least := 5 if name == "test" else 1):
-                raise ConfigError(
-                    f"The audit needs {least} or more trading days in {segment}, but {provider.root} has "
-                    f"{len(segments[name])}: it covers {calendar[0]:%Y-%m-%d} to {calendar[-1]:%Y-%m-%d}."
-                )
-    return segments
-
-
 def _instruments(handler: Any) -> Any:
     if not isinstance(handler, Mapping):
         return None
-    kind, options = get_callable_kwargs(handler)
-    return options.get("instruments", getattr(inspect.signature(kind).parameters.get("instruments"), "default", None))
+    usual = inspect.signature(class_of(handler, "handler")).parameters.get("instruments")
+    return handler.get("kwargs", {}).get("instruments", getattr(usual, "default", None))
 
 
 def _sample(provider: Provider, instruments: Any, day: pd.Timestamp, count: int) -> set[str]:

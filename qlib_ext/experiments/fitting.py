@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
-from qlib.utils import auto_filter_kwargs, fill_placeholder, get_callable_kwargs, init_instance_by_config
+from qlib.utils import auto_filter_kwargs, fill_placeholder, init_instance_by_config
 from qlib.workflow.record_temp import SignalRecord
 from qlib.workflow.recorder import Recorder
 
 from qlib_ext.errors import ConfigError
+from qlib_ext.experiments.workflow import class_of
 from qlib_ext.host.task import part
 
 RECORDS = "qlib.workflow.record_temp"
@@ -67,10 +68,7 @@ def judging_records(task: Mapping[str, Any]) -> list[Any]:
 
 
 def kind(record: Any) -> type:
-    try:
-        return get_callable_kwargs(record, RECORDS)[0]
-    except (AttributeError, ImportError, KeyError) as error:
-        raise ConfigError(f"A record of the workflow cannot be found ({error}). Check its module_path.") from None
+    return class_of(record, "record", RECORDS)
 
 
 def generate(records: Sequence[Any], task: Mapping[str, Any], recorder: Recorder, **fitted: Any) -> None:

@@ -15,7 +15,7 @@ from qlib.workflow.recorder import MLflowRecorder, Recorder
 
 from qlib_ext.experiments import composite
 from qlib_ext.experiments.task import DATASET, MODEL, Result
-from qlib_ext.host.runs import ARGV, PARENT, TASK_KEY
+from qlib_ext.host.runs import ARGV, PARENT, TASK_KEY, search
 
 JOB_KEY = "job_key"
 FITTED = (MODEL, DATASET)
@@ -29,7 +29,7 @@ class Job:
 
     def adopt(self, keys: Collection[str]) -> dict[str, MLflowRecorder]:
         """The runs of these tasks that an unfinished job has finished, by key. They now belong to this one."""
-        runs = list(_runs(self.client, self.recorder.experiment_id))
+        runs = list(search(self.client, [self.recorder.experiment_id]))
         jobs = {run.info.run_id for run in runs if JOB_KEY in run.data.tags and not _finished(run)}
         done = (run for run in runs if _finished(run) and run.data.tags.get(PARENT) in jobs)
         found = {run.data.tags[TASK_KEY]: run for run in done if run.data.tags.get(TASK_KEY) in keys}
@@ -69,7 +69,7 @@ def open_job(experiment: str, key: str) -> Iterator[Job]:
     """The unfinished job with this key, else a new one. It is finished only if the block ends well."""
     client = R.exp_manager.client
     found = client.get_experiment_by_name(experiment)
-    same = _runs(client, found.experiment_id, f"tags.{JOB_KEY} = '{key}'") if found else ()
+    same = search(client, [found.experiment_id], f"tags.{JOB_KEY} = '{key}'") if found else ()
     number = next((run.info.run_id for run in same if not _finished(run)), None)
     if number is None:
         # The manager names and tags the run. It stays open but not active, like one that a crash left behind.
@@ -97,12 +97,3 @@ def _finished(run: Run) -> bool:
 def _recorder(client: MlflowClient, number: str) -> MLflowRecorder:
     run = client.get_run(number)
     return MLflowRecorder(run.info.experiment_id, client.tracking_uri, mlflow_run=run)
-
-
-def _runs(client: MlflowClient, experiment: str, wanted: str = "") -> Iterator[Run]:
-    token = None
-    while True:
-        page = client.search_runs([experiment], wanted, page_token=token)
-        yield from page
-        if not (token := page.token):
-            return

@@ -4,10 +4,11 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
+from functools import cache
 from multiprocessing.connection import Connection
 from typing import Any
 from unittest.mock import patch
@@ -15,6 +16,7 @@ from unittest.mock import patch
 from qlib_ext.errors import ConfigError
 from qlib_ext.experiments.resources import Resources, thread_limits
 from qlib_ext.experiments.task import Result, Site, Task
+from qlib_ext.host.collector import uncollected
 from qlib_ext.host.quiet import quieten_libraries
 
 USUAL_WORKERS = 4  # each holds a dataset, so memory runs out long before a large machine's cores do
@@ -100,7 +102,13 @@ def _follow(lifeline: Connection) -> None:
 
 
 def _perform(task: Task, site: Site, cpus: int, earlier: bytes | None) -> Result:
-    quieten_libraries()
-    from qlib_ext.experiments.worker import perform
+    return _imported()(task, site, cpus, earlier)
 
-    return perform(task, site, cpus, earlier)
+
+@cache  # a second freeze would keep the first task's garbage for good
+def _imported() -> Callable[..., Result]:
+    with uncollected():
+        quieten_libraries()
+        from qlib_ext.experiments.worker import perform
+
+    return perform

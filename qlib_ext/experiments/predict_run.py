@@ -3,7 +3,7 @@
 import os
 import pickle
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,7 @@ from qlib_ext.experiments import composite
 from qlib_ext.experiments.task import DATASET, MODEL
 from qlib_ext.host.artifacts import read_plain
 from qlib_ext.host.runs import PARENT, StoredRun, listed, named_run, store_uri, stored_runs
-from qlib_ext.host.task import backtest_settings, part
+from qlib_ext.host.task import backtest_settings, part, texts
 from qlib_ext.host.untracked import init_untracked
 from qlib_ext.portfolio.settings import Settings
 
@@ -129,15 +129,6 @@ class SavedRun:
         for key, base in (("path", self.home), ("rel_path", beside)):
             folders = part(config, "sys", key) or []
             sys.path.extend(str(base / folder) for folder in ([folders] if isinstance(folders, str) else folders))
-        for module in set(_module_paths(config)):
-            if module.endswith(".py") and Path(module).is_file():
+        for key, module in set(texts(config)):
+            if key == "module_path" and module.endswith(".py") and Path(module).is_file():
                 get_module_by_module_path(module)
-
-
-def _module_paths(config: Any) -> Iterator[str]:
-    if isinstance(config, dict):
-        if isinstance(module := config.get("module_path"), str):
-            yield module
-        config = list(config.values())
-    for item in config if isinstance(config, list) else ():
-        yield from _module_paths(item)

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import pandas as pd
-from qlib.utils import init_instance_by_config
 from qlib.workflow.recorder import MLflowRecorder
 
 from qlib_ext.bounds import Whole
@@ -17,6 +16,7 @@ from qlib_ext.experiments.resources import Resources
 from qlib_ext.experiments.runner import check_count, run_tasks
 from qlib_ext.experiments.task import VALID_SCORES, Task
 from qlib_ext.experiments.windows import SEGMENTS, dates, segments_of, walk
+from qlib_ext.experiments.workflow import class_of
 from qlib_ext.host.expressions import reach
 from qlib_ext.host.provider import current_provider
 from qlib_ext.host.runs import TASK_KEY
@@ -73,9 +73,7 @@ def _purge(task: Mapping[str, Any], options: RollOptions) -> int:
 
 def _label_reach(config: Mapping[str, Any]) -> int | None:
     try:
-        handler = init_instance_by_config(
-            {**config, "kwargs": copy.deepcopy(config.get("kwargs", {})) | {"init_data": False}}
-        )
+        handler = class_of(config, "handler")(**copy.deepcopy(config.get("kwargs", {})) | {"init_data": False})
     except TypeError:  # a handler of the user's own, which cannot be made without loading its data
         return None
     labels = part(getattr(handler.data_loader, "fields", None), "label")

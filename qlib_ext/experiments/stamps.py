@@ -2,10 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
+
+from qlib_ext.host.task import texts
 
 DATA_FOLDERS = ("calendars", "instruments", "features", "financial")
 RELEASED = {"qlib": "pyqlib", "qlib_ext": "qlib_ext"}
@@ -25,7 +27,7 @@ def data_stamps(providers: Mapping[str, str], side: str) -> tuple[str, str]:
 def code_stamp(config: Any) -> str:
     """Of the packages, modules and files that a config names."""
     stamps: list[Any] = []
-    for key, text in sorted(set(_texts(config))):
+    for key, text in sorted(set(texts(config))):
         if os.path.isfile(path := text.removeprefix("file://")):
             stamps += _files(path)
         elif key == "module_path" or (key == "class" and "." in text):
@@ -40,15 +42,6 @@ def _package(name: str) -> list[Any]:
         return []
     places = spec.submodule_search_locations or [spec.origin or ""]
     return sorted(file for place in places for file in _files(place) if file[0].endswith(".py"))
-
-
-def _texts(config: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(config, str):
-        yield key, config
-    elif isinstance(config, Mapping | list | tuple):
-        items: Iterable = config.items() if isinstance(config, Mapping) else ((key, each) for each in config)
-        for name, value in items:
-            yield from _texts(value, str(name))
 
 
 def _files(path: str) -> Iterator[tuple[str, int, int]]:

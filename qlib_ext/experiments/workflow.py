@@ -7,6 +7,7 @@ from typing import Any
 
 import qlib
 from jinja2 import TemplateError
+from qlib.utils import get_callable_kwargs
 from qlib.utils.data import update_config
 from ruamel.yaml import YAML, YAMLError
 
@@ -45,6 +46,14 @@ def init_qlib(config: Mapping[str, Any], **instead: Any) -> None:
     A workflow that names no ``exp_manager`` gets ours: current MLflow refuses the file store that ``qrun`` would use.
     """
     qlib.init(**{"exp_manager": manager(), **(config.get("qlib_init") or {}), **instead})
+
+
+def class_of(config: Any, what: str, default_module: str | None = None) -> type:
+    """The class that a part of a workflow names. ``what`` is that part, for the error."""
+    try:
+        return get_callable_kwargs(config, default_module)[0]
+    except (AttributeError, ImportError, KeyError, NotImplementedError) as error:
+        raise ConfigError(f"The workflow's {what} cannot be found ({error}). Check class and module_path.") from None
 
 
 def _read(path: Path, text: Callable[[], str]) -> dict[str, Any]:

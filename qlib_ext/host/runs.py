@@ -103,6 +103,16 @@ def find_run(store: Path, wanted: str | None) -> "MLflowRecorder":
     return MLflowRecorder(run.info.experiment_id, uri, mlflow_run=run)
 
 
+def search(client: "MlflowClient", experiments: list[str], wanted: str = "") -> Iterator["Run"]:
+    """Every run that passes MLflow's filter ``wanted``, newest first. MLflow gives a page at a time."""
+    token = None
+    while True:
+        page = client.search_runs(experiments, wanted, order_by=["start_time DESC"], page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
 def listed(runs: list[StoredRun]) -> str:
     return "".join(f"\n  {run.id[:8]}  {run.name}" for run in runs[:RUNS_LISTED]) or " none."
 
@@ -140,9 +150,4 @@ def _stored(run: "Run") -> StoredRun:
 
 def _searched(uri: str) -> Iterator["Run"]:
     with _client(uri) as client:
-        experiments, token = [experiment.experiment_id for experiment in client.search_experiments()], None
-        while True:
-            page = client.search_runs(experiments, order_by=["start_time DESC"], page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
+        yield from search(client, [experiment.experiment_id for experiment in client.search_experiments()])

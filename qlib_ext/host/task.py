@@ -1,6 +1,6 @@
 """What a run's saved task says. In a task, any part may be missing or a ready-made object."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +15,16 @@ def part(config: Any, *keys: str) -> Any:
     for key in keys:
         config = config.get(key) if isinstance(config, Mapping) else None
     return config
+
+
+def texts(config: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Every string in a config, at any depth, after the key that it stands under."""
+    if isinstance(config, str):
+        yield key, config
+    elif isinstance(config, Mapping | list | tuple):
+        items: Iterable = config.items() if isinstance(config, Mapping) else ((key, each) for each in config)
+        for name, value in items:
+            yield from texts(value, str(name))
 
 
 def class_name(config: Any) -> str:
