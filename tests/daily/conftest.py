@@ -1,9 +1,12 @@
+import copy
 import datetime
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 WORKFLOWS = Path(__file__).resolve().parents[2] / "workflows"
+SHIPPED = sorted(path.stem for path in WORKFLOWS.glob("*.yaml"))
 SEGMENTS = {
     "train": ("2016-08-01", "2016-10-26"),
     "valid": ("2016-11-01", "2016-11-25"),
@@ -17,8 +20,10 @@ def shipped():
     """Reads a shipped workflow, with a tiny network."""
     from qlib_ext.experiments.workflow import load_workflow
 
+    loaded = cache(load_workflow)
+
     def read(name):
-        config = load_workflow(WORKFLOWS / f"{name}.yaml")
+        config = copy.deepcopy(loaded(WORKFLOWS / f"{name}.yaml"))
         model = config["task"]["model"]
         if model["module_path"].startswith("qlib_ext"):
             model["kwargs"] |= TINY | {"stretch": 8, "warmup": 4}

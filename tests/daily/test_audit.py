@@ -19,7 +19,7 @@ from qlib_ext.data.simulate import simulate
 from qlib_ext.errors import ConfigError
 from qlib_ext.experiments.audit import audit
 from qlib_ext.experiments.scramble import copy, scramble
-from tests.daily.conftest import WORKFLOWS
+from tests.daily.conftest import SHIPPED
 from tests.daily.plants import linear, normaliser, own
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -52,8 +52,14 @@ def moved(config, **segments):
     return config
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in WORKFLOWS.glob("*.yaml")))
-def test_every_shipped_workflow_passes(name, shipped, failures, small, market):
+@pytest.fixture(scope="module")
+def verdicts():
+    """By model and dataset, which is all that is audited: some workflows differ only in their records."""
+    return {}
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_every_shipped_workflow_passes(name, shipped, failures, small, market, verdicts):
     config = shipped(name)
     dataset = config["task"]["dataset"]["kwargs"]
     handler = dataset["handler"]["kwargs"]
@@ -72,7 +78,9 @@ def test_every_shipped_workflow_passes(name, shipped, failures, small, market):
     if dataset["handler"]["module_path"].startswith("qlib."):  # it takes a tenth of a second for each stock and load
         handler["instruments"] = Provider(small).bins.stocks[:2]
 
-    assert failures(config, market if name in WITH_SIDE_DATA else small) == {}
+    if (audited := repr((config["task"]["model"], dataset))) not in verdicts:
+        verdicts[audited] = failures(config, market if name in WITH_SIDE_DATA else small)
+    assert verdicts[audited] == {}
 
 
 @pytest.mark.parametrize(
@@ -87,37 +95,49 @@ def test_a_sound_workflow_passes(config, failures):
     assert failures(config) == {}
 
 
+# The checks before "scores" all run, so one workflow can hold a leak for each.
 PLANTED = {
-    "next day": (linear(["Ref($close, -1)/$close"]), "features", r"feature looks into the future.*Ref\(\$close, -1\)"),
-    "operator": (linear(["$open", "Centred($close)"]), "features", r"changes Centred\(\$close\) from 2016-11-30"),
-    "suspensions filled from later days": (linear(["Filled($close)"]), "features", r"Filled\(\$close\)"),
-    "processor": (linear(infer_processors=[own("Demean")]), "features", "A processor looks into the future.*Demean"),
-    "month's mean": (linear(infer_processors=[own("Demean", period="M")]), "features", "after 2016-12-0"),
-    "learning processor": (linear(learn_processors=[own("Demean")]), "features", "A processor looks"),
-    "normaliser": (linear(infer_processors=[normaliser("2017-01-31")]), "fit dates", "ZScoreNorm.*the test period"),
-    "normaliser on valid": (linear(infer_processors=[normaliser("2016-11-28")]), "fit dates", "the valid period"),
-    "label processor": (linear(learn_processors=[own("Demean", group="label")]), "gaps", "statistics from the future"),
+    "next day": (
+        linear(["Ref($close, -1)/$close"]),
+        {"features": r"feature looks into the future.*Ref\(\$close, -1\)"},
+    ),
+    "normaliser": (linear(infer_processors=[normaliser("2017-01-31")]), {"fit dates": "ZScoreNorm.*the test period"}),
     "overlap": (
         moved(linear(), valid=["2016-11-01", "2016-11-29"]),
-        "gaps",
-        "overlap.*read 2 trading days ahead, and only 1 lie between valid and test, so end valid by 2016-11-28.$",
+        {"gaps": "read 2 trading days ahead, and only 1 lie between valid and test, so end valid by 2016-11-28.$"},
     ),
-    "hidden overlap": (linear(label="NextWeek($close)/Ref($close, -1)"), "gaps", "read 6.*train and valid"),
-    "same close": (linear(label="Ref($close, -1)/$close - 1"), "label", "not tradable.*same close"),
-    "same close as a change": (linear(label="Ref($change, -1)"), "label", "not tradable"),
-    "past label": (linear(label="$close/$open"), "label", "reads no later day"),
-    "shared day": (moved(linear(), train=["2016-08-01", "2016-11-01"]), "segments", "train ends on 2016-11-01"),
-    "fit on all days": (linear(model="Greedy"), "scores", "Greedy sees the future"),
-    "scores scaled by later ones": (linear(model="Standardising"), "scores", "Standardising sees the future"),
-    "data from elsewhere": (linear(["$open", "Elsewhere($close)"]), "features", r"Nothing can be proved of Else"),
-    "no seed": (linear(model="Unseeded"), "scores", "two fits on the same data differ"),
-    "constant scores": (linear(model="Constant"), "scores", "even later scores ignore"),
+    "same close": (linear(label="Ref($close, -1)/$close - 1"), {"label": "not tradable.*same close"}),
+    "operator; same close as a change; normaliser on valid": (
+        linear(["$open", "Centred($close)"], "Ref($change, -1)", infer_processors=[normaliser("2016-11-28")]),
+        {"features": r"Centred\(\$close\) from 2016-11-30", "label": "not tradable", "fit dates": "the valid period"},
+    ),
+    "suspensions filled from later days; hidden overlap": (
+        linear(["Filled($close)"], "NextWeek($close)/Ref($close, -1)"),
+        {"features": r"Filled\(\$close\)", "gaps": "read 6.*train and valid"},
+    ),
+    "processor; past label": (
+        linear(label="$close/$open", infer_processors=[own("Demean")]),
+        {"features": "A processor looks into the future.*Demean", "label": "reads no later day"},
+    ),
+    "month's mean": (linear(infer_processors=[own("Demean", period="M")]), {"features": "after 2016-12-0"}),
+    "learning processors": (
+        linear(learn_processors=[own("Demean"), own("Demean", group="label")]),
+        {"features": "A processor looks", "gaps": "statistics from the future"},
+    ),
+    "shared day": (moved(linear(), train=["2016-08-01", "2016-11-01"]), {"segments": "train ends on 2016-11-01"}),
+    "fit on all days": (linear(model="Greedy"), {"scores": "Greedy sees the future"}),
+    "scores scaled by later ones": (linear(model="Standardising"), {"scores": "Standardising sees the future"}),
+    "data from elsewhere": (linear(["$open", "Elsewhere($close)"]), {"features": "Nothing can be proved of Else"}),
+    "no seed": (linear(model="Unseeded"), {"scores": "two fits on the same data differ"}),
+    "constant scores": (linear(model="Constant"), {"scores": "even later scores ignore"}),
 }
 
 
-@pytest.mark.parametrize(("config", "check", "cause"), PLANTED.values(), ids=PLANTED)
-def test_a_planted_leak_is_named(config, check, cause, failures):
-    assert re.search(cause, failures(config)[check])
+@pytest.mark.parametrize(("config", "causes"), PLANTED.values(), ids=PLANTED)
+def test_a_planted_leak_is_named(config, causes, failures):
+    found = failures(config)
+
+    assert all(re.search(cause, found[check]) for check, cause in causes.items()), found
 
 
 def test_side_data_from_later_days_is_caught_wherever_it_is_kept(failures, market, monkeypatch):
@@ -154,13 +174,14 @@ def test_leaks_are_caught_with_our_handler_and_model_too(short, failures):
     assert list(failures(config)) == ["label", "features"]
 
 
-def test_the_command_gives_the_cause_and_writes_nothing(short, market, files, monkeypatch, tmp_path):
-    shutil.copytree(market / "side", tmp_path / "side")
-    monkeypatch.setenv("QLIB_PROVIDER_URI", str(market))
+def test_the_command_gives_the_cause_and_writes_nothing(small, market, files, monkeypatch, tmp_path):
+    (tmp_path / "side").mkdir()
+    shutil.copy(market / "side" / "shares.parquet", tmp_path / "side")
+    monkeypatch.setenv("QLIB_PROVIDER_URI", str(small))
     monkeypatch.setenv("QLIB_EXT_SIDE_URI", str(tmp_path / "side"))
-    YAML(typ="safe").dump(short("lightgbm_csi300"), Path("sound.yaml"))
+    YAML(typ="safe").dump(linear(), Path("sound.yaml"))
     YAML(typ="safe").dump(PLANTED["same close"][0], Path("leaky.yaml"))
-    before = files(market, tmp_path)
+    before = files(small, tmp_path)
 
     sound, leaky = (CliRunner().invoke(app, ["audit", name, "--stocks", "8"]) for name in ("sound.yaml", "leaky.yaml"))
 
@@ -168,7 +189,7 @@ def test_the_command_gives_the_cause_and_writes_nothing(short, market, files, mo
     assert leaky.exit_code == 1
     assert re.search("FAIL label .* not tradable", leaky.stdout)
     assert str(leaky.exception) == "leaky.yaml fails the audit: label."
-    assert files(market, tmp_path) == before
+    assert files(small, tmp_path) == before
     assert os.environ["QLIB_EXT_SIDE_URI"] == str(tmp_path / "side")
 
 
@@ -176,7 +197,9 @@ def test_what_cannot_be_audited_is_refused(failures):
     with pytest.raises(ConfigError, match="only daily data"):
         failures(linear(["P($$roewa_q)"]))
     with pytest.raises(ConfigError, match="5 or more trading days in the test segment"):
-        failures(moved(linear(), test=["2019-01-01", "2019-12-31"]))
+        failures(moved(linear(), test=["2017-02-27", "2019-12-31"]))
+    with pytest.raises(ConfigError, match=r"model cannot be found .*Misspelt"):
+        failures(linear(model="Misspelt"))
 
 
 def test_a_scrambled_copy_has_the_same_past_and_another_future(market, tmp_path):

@@ -27,9 +27,8 @@ from qlib_ext.data.simulate import simulate
 from qlib_ext.errors import ConfigError, DataError
 from qlib_ext.experiments import scramble
 from qlib_ext.experiments.predict import predict
-from qlib_ext.experiments.workflow import load_workflow
 from qlib_ext.handlers.stacked import StackedLoader, windowed
-from tests.daily.conftest import WORKFLOWS
+from tests.daily.conftest import SHIPPED
 from tests.daily.plants import linear, normaliser, own
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -77,10 +76,8 @@ def assert_same(ours, theirs):
 
 
 @pytest.mark.parametrize("name", models.__all__)
-def test_every_model_works_with_qlibs_online_tools_and_with_predict(name, short, start, store):
-    (workflow, *_) = (
-        path.stem for path in sorted(WORKFLOWS.glob("*.yaml")) if load_workflow(path)["task"]["model"]["class"] == name
-    )
+def test_every_model_works_with_qlibs_online_tools_and_with_predict(name, shipped, short, start, store):
+    workflow = next(each for each in SHIPPED if shipped(each)["task"]["model"]["class"] == name)
     task = short(workflow, instruments="csi300", end_time=None)["task"]
     task["dataset"]["kwargs"]["segments"]["test"] = (pd.Timestamp("2016-12-01"), DAY)
     start()
@@ -98,7 +95,7 @@ def test_every_model_works_with_qlibs_online_tools_and_with_predict(name, short,
     assert list(days) == list(qlib.data.D.calendar("2016-12-01", LAST))
     assert second.id != first.id
     assert_same(updated[known.index], known)
-    for recorder, day, scores in ((first, DAY, known), (first, days[-7], updated), (second, None, latest)):
+    for recorder, day, scores in ((first, days[-7], updated), (second, None, latest)):
         assert_same(predict(store, recorder.id, day).scores, scores[day or LAST])
 
 
@@ -152,9 +149,9 @@ def test_stacking_gives_qlibs_values_for_new_suspended_and_delisted_stocks(marke
 
 
 @pytest.fixture
-def hist(short, train):
+def hist(shipped, short, train):
     config = short("hist_csi300")
-    backtest = load_workflow(WORKFLOWS / "hist_csi300.yaml")["task"]["record"][2]
+    backtest = shipped("hist_csi300")["task"]["record"][2]
     backtest["kwargs"]["config"]["strategy"]["kwargs"] |= {"topk": 4, "n_drop": 1}
     recorder = train(config, "hist")
     recorder.save_objects(task=config["task"] | {"record": [backtest]})

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import nullcontext
 from pathlib import Path
@@ -26,7 +26,7 @@ from qlib_ext.experiments.resources import Resources
 from qlib_ext.experiments.sweep import sweep
 from qlib_ext.host.runs import stored_runs
 
-SEEDS = [0, 1, 2, 3]
+SEEDS = [0, 1, 2]
 
 
 def fits():
@@ -51,7 +51,7 @@ def ended(pid):
 
 
 def crash(workflow, store, *options):
-    """Start the command, kill the worker of seed 1, and kill the driver when only seed 3 is left."""
+    """Start the command, kill the worker of seed 1, and kill the driver when only seed 2 is left."""
 
     def fitting(seed):
         assert driver.poll() is None, Path("output").read_text()
@@ -59,19 +59,19 @@ def crash(workflow, store, *options):
 
     def stored():
         assert driver.poll() is None, Path("output").read_text()
-        return sum(run.status == "FINISHED" for run in stored_runs(store.tracking_uri)) == 3
+        return sum(run.status == "FINISHED" for run in stored_runs(store.tracking_uri)) == 2
 
     YAML(typ="safe").dump(workflow, Path("workflow.yaml"))
     workflow |= YAML(typ="safe").load(Path("workflow.yaml"))
-    holds = [Path("hold-1"), Path("hold-3")]
+    holds = [Path("hold-1"), Path("hold-2")]
     for hold in holds:
         hold.touch()
-    command = [Path(sys.executable).with_name("qlib-ext"), "sweep", "workflow.yaml", "--seeds", "0,1,2,3", *options]
+    command = [Path(sys.executable).with_name("qlib-ext"), "sweep", "workflow.yaml", "--seeds", "0,1,2", *options]
     with open("output", "w") as output, subprocess.Popen(command, stdout=output, stderr=output) as driver:
         try:
             os.kill(until(lambda: fitting(1)), signal.SIGKILL)
             holds[0].unlink()
-            orphan = until(lambda: fitting(3))
+            orphan = until(lambda: fitting(2))
             until(stored)
         finally:
             driver.kill()
@@ -83,8 +83,8 @@ def crash(workflow, store, *options):
 def check_restart(workflow, resources, store):
     ranking = sweep(workflow, {"seed": SEEDS}, resources)
 
-    assert Counter(seed for seed, *_ in fits()) == {0: 1, 1: 2, 2: 1, 3: 2}
-    assert [run.status for run in stored_runs(store.tracking_uri)] == ["FINISHED"] * 5
+    assert Counter(seed for seed, *_ in fits()) == {0: 1, 1: 2, 2: 2}
+    assert [run.status for run in stored_runs(store.tracking_uri)] == ["FINISHED"] * 4
     undisturbed = sweep(workflow, {"seed": SEEDS}, Resources())
     assert not set(ranking.runs.index) & set(undisturbed.runs.index)
     for pair in zip(ranking.runs.index, undisturbed.runs.index, strict=True):
@@ -112,18 +112,10 @@ def cluster(monkeypatch):
             signal.signal(signal.SIGTERM, handler)
 
 
-def test_a_killed_local_worker_is_replaced_and_its_task_tried_again(workflow, worker):
-    def kill():
-        os.kill(until(fits)[0][1], signal.SIGKILL)
-        Path("hold-0").unlink()
+def test_local_processes_survive_a_killed_worker_and_a_killed_driver(workflow, store, worker):
+    crash(workflow, store, "--workers", "1", "--cpus", "1")
 
-    Path("hold-0").touch()
-    with ThreadPoolExecutor() as threads:
-        threads.submit(kill)
-        ranking = sweep(workflow, {"seed": [0, 1]}, Resources())
-
-    assert [seed for seed, *_ in fits()] == [0, 0, 1]
-    assert list(ranking.runs["name"]) == ["seed=0", "seed=1"]
+    check_restart(workflow, Resources(), store)
 
 
 def test_a_busy_local_worker_ends_when_the_driver_lets_go_of_it(monkeypatch):

@@ -17,9 +17,15 @@ from qlib_ext.experiments.job import read_file
 from qlib_ext.experiments.predict import predict
 from qlib_ext.experiments.resources import Resources
 from qlib_ext.experiments.roll import RollOptions, roll, window_tasks
+from qlib_ext.models.inputs.samples import training_samples
+from qlib_ext.training.options import TrainingOptions
 
 SHIPPED = sorted((Path(__file__).resolve().parents[2] / "workflows").glob("*.yaml"))
-HIST = {"class": "HIST", "module_path": "qlib_ext.models", "kwargs": {"n_epochs": 1, "hidden_size": 4}}
+HIST = {
+    "class": "HIST",
+    "module_path": "qlib_ext.models",
+    "kwargs": {"n_epochs": 1, "epoch_steps": 2, "hidden_size": 4},
+}
 LIGHTGBM = {"class": "LGBModel", "module_path": "qlib.contrib.model.gbdt", "kwargs": {"num_boost_round": 1}}
 
 
@@ -98,24 +104,47 @@ def test_a_handler_that_hides_its_label_or_its_statistics_is_refused(workflow):
         window_tasks(workflow, RollOptions())
     assert len(window_tasks(workflow, RollOptions(label_days=2))) == 1
 
+    dataset["handler"] = {"class": "Alpha361", "module_path": "qlib_ext.handlers"}
+    with pytest.raises(ConfigError, match=r"handler cannot be found .*Alpha361"):
+        window_tasks(workflow, RollOptions())
+
     dataset["handler"] = "file://handler.pkl"
     with pytest.raises(ConfigError, match="saved handler"):
         window_tasks(workflow, RollOptions())
 
 
 def test_a_warm_start_hands_each_window_the_model_before_it(workflow, worker):
-    workflow["task"]["model"] = HIST
-    options = RollOptions("2m", warm_start=True)
+    workflow["task"]["model"]["class"] = "WarmProbe"
+    options = RollOptions("1m", warm_start=True)
 
-    scores = roll(workflow, options, Resources()).load_object("pred.pkl")["score"]
+    run = roll(workflow, options, Resources())
 
-    first, _ = fitted(workflow["task"])
-    second = window_tasks(workflow, options)[1].workflow["task"]
-    cold, dataset = fitted(second)
-    warm = init_instance_by_config(HIST)
-    warm.fit(dataset, start_from=first)
-    np.testing.assert_allclose(scores["2017-03-01":], warm.predict(dataset), atol=1e-4)
-    assert not np.allclose(scores["2017-03-01":], cold.predict(dataset), atol=1e-4)
+    cold = [fitted(task.workflow["task"])[0].weights for task in window_tasks(workflow, options)]
+    np.testing.assert_allclose(run.load_object("params.pkl").weights, sum(cold), rtol=1e-4)
+
+
+def test_our_models_start_warm(workflow):
+    task = workflow["task"] | {"model": HIST}
+    first, dataset = fitted(task)
+    by_hand = init_instance_by_config(HIST)
+    by_hand.fit(dataset, start_from=first)
+
+    warm = fitting.fit(init_instance_by_config(HIST), dataset, earlier=first)
+
+    assert warm.weights == by_hand.weights != first.weights
+
+
+def test_no_head_of_our_models_learns_from_a_windows_test_days_however_long_its_horizon(workflow, market):
+    workflow["task"]["model"] = HIST | {"kwargs": {"horizons": [20]}}
+    dataset = workflow["task"]["dataset"]["kwargs"]
+    dataset["segments"] = {"train": ["2016-09-01", "2016-12-31"], "test": ["2017-01-01", "2017-03-31"]}
+    task, calendar = window_tasks(workflow, RollOptions("2m"))[1].workflow["task"], Provider(market).calendar
+    options = TrainingOptions(**init_instance_by_config(task["model"]).training)
+
+    samples, _ = training_samples(init_instance_by_config(task["dataset"]), options, False, False)
+
+    last = [samples.days[np.isfinite(head).any(axis=1)][-1] for head in samples.labels]
+    assert list(calendar.get_loc("2017-03-01") - calendar.get_indexer(last)) == [3, 22]
 
 
 @pytest.mark.filterwarnings("ignore")
