@@ -27,16 +27,17 @@ def breaches(universe, weights, limits):
         active = target - benchmark
         industry = industries.as_of(day).set_index("stock")["industry"].reindex(stocks).fillna("none")
 
-        risk, own = universe.model.risk(universe.days.get_loc(day), benchmark.to_numpy()), (active != 0).to_numpy()
+        risk, own = universe.risk(universe.days.get_loc(day)), (active != 0).to_numpy()
         exposures, hidden = risk.exposures, risk.hidden[:, own]
         loadings = np.c_[exposures.styles.T, np.eye(exposures.industries)[exposures.industry]][own]
         covariance = loadings @ risk.covariance @ loadings.T + hidden.T @ hidden + np.diag(risk.specific[own] ** 2)
+        variance = active[own] @ covariance @ active[own] + risk.replication**2
         rows[traded] = {
             "budget": abs(target.sum() - 1),
             "long_only": -target.min(),
             "benchmark_weights": (table["benchmark"] - benchmark).abs().max(),
             "untradable": ((target - held).abs() * suspended).max(),
-            "tracking_error": (active[own] @ covariance @ active[own]) ** 0.5 - limits.tracking_error,
+            "tracking_error": variance**0.5 - limits.tracking_error,
             "style_limit": abs(exposures.styles @ active.to_numpy()).max() - limits.style_limit,
             "industry_limit": active.groupby(industry).sum().abs().max() - limits.industry_limit,
             "stock_cap": (target - limits.stock_multiple * benchmark - limits.stock_margin)[~suspended].max(),

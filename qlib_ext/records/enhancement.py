@@ -16,8 +16,8 @@ from qlib_ext.host.metrics import log_metrics
 from qlib_ext.host.options import names, refuse_unknown
 from qlib_ext.host.provider import current_provider
 from qlib_ext.host.quiet import quieten_libraries
-from qlib_ext.portfolio.enhancement.backtest import SOURCE_COSTS, SOURCE_RULES, Terms, enhance, enhanced_days
-from qlib_ext.portfolio.enhancement.options import OPTIONS, Mandate, picked
+from qlib_ext.portfolio.enhancement.backtest import enhance, enhanced_days
+from qlib_ext.portfolio.enhancement.options import OPTIONS, SOURCE_COSTS, SOURCE_RULES, Mandate, Terms, picked
 from qlib_ext.portfolio.enhancement.universe import Universe
 from qlib_ext.portfolio.options import Costs, ExchangeRules
 from qlib_ext.portfolio.settings import read_exchange_rules
@@ -34,7 +34,8 @@ class EnhancementRecord(RecordTemp):
     Args:
         start_time: The first day of trading; by default the one after the first score.
         end_time: The last; by default that of the last score.
-        account: The cash at the start, in yuan.
+        account: Its value at the start, in yuan.
+        start_from: What it holds then: the ``benchmark``, or ``cash``.
         skip_existing: Do nothing if the run already has the tables.
         model: Not needed. ``qrun`` offers it, with ``dataset``, to every record.
         options: ``benchmark``, ``rebalance``, and the fields of ``Limits``, ``Forecast``, ``RiskOptions``, ``Costs``
@@ -49,16 +50,17 @@ class EnhancementRecord(RecordTemp):
         start_time: Any = None,
         end_time: Any = None,
         account: float = Terms.account,
+        start_from: str = Terms.start_from,
         skip_existing: bool = False,
         model: Any = None,
         dataset: Any = None,
         **options: Any,
     ) -> None:
         super().__init__(recorder)
-        own = ["start_time", "end_time", "account", "skip_existing"]
+        own = ["start_time", "end_time", "account", "start_from", "skip_existing"]
         refuse_unknown("EnhancementRecord", options, [*OPTIONS, *names(Costs, ExchangeRules), *own])
         rules = read_exchange_rules(asdict(SOURCE_RULES) | picked(ExchangeRules, options), SOURCE_RULES.deal_price)
-        self.terms = Terms(replace(SOURCE_COSTS, **picked(Costs, options)), rules, account)
+        self.terms = Terms(replace(SOURCE_COSTS, **picked(Costs, options)), rules, account, start_from)
         self.mandate = Mandate.of(options)
         self.period, self.skip_existing = (or_none(start_time), or_none(end_time)), skip_existing
 

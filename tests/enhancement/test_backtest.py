@@ -16,7 +16,8 @@ pytest.importorskip("cvxpy")
 
 from benchmarks.constraint_check import breaches
 from qlib_ext.portfolio.enhancement.account import trade
-from qlib_ext.portfolio.enhancement.backtest import SOURCE_COSTS, SOURCE_RULES
+from qlib_ext.portfolio.enhancement.backtest import enhance
+from qlib_ext.portfolio.enhancement.options import Mandate, Terms
 
 
 def rewritten(market, root, change):
@@ -34,12 +35,14 @@ def rewritten(market, root, change):
     return Provider(root)
 
 
-def test_an_independent_check_finds_every_limit_met(run):
-    found = breaches(run.universe, run.weights, run.mandate.limits)
+def test_an_independent_check_finds_every_limit_met(run, scores):
+    bold = enhance(run.universe, scores, Mandate.of({"risk_aversion": 0}))
+
+    found = breaches(bold.universe, bold.weights, bold.mandate.limits)
 
     assert len(found) == 6
     assert (found < 1e-6).all(axis=None), found
-    assert (found["industry_limit"] > -1e-6).any()
+    assert (found[["industry_limit", "tracking_error"]] > -1e-6).any().all()
 
 
 def test_the_check_sees_a_breach(run):
@@ -51,7 +54,7 @@ def test_the_check_sees_a_breach(run):
 
 
 def test_a_turnover_cap_binds_after_the_first_purchases(enhanced, provider):
-    capped = enhanced(provider, turnover=0.08)
+    capped = enhanced(provider, terms=Terms(start_from="cash"), turnover=0.08)
 
     assert (breaches(capped.universe, capped.weights, capped.mandate.limits) < 1e-6).all(axis=None)
     np.testing.assert_allclose(capped.targets["turnover"], [0] + [0.08] * 5, atol=1e-6)
@@ -65,7 +68,20 @@ def test_the_parts_sum_to_the_excess_and_foresight_shows_as_specific_return(run)
     np.testing.assert_allclose(run.attribution.by_factor["style"].sum(axis=1), parts["style"], atol=1e-12)
 
 
-def test_the_account_follows_from_its_orders(run, provider):
+def test_an_account_opens_with_the_benchmark_and_so_misses_none_of_the_first_days_move(run):
+    first = run.weights.loc[run.report.index[0]]
+
+    idle = trade(run.universe, lambda day, held: None, Terms()).report
+
+    np.testing.assert_allclose(first["held"], first["benchmark"], atol=1e-12)
+    assert idle["return"].iloc[0] == pytest.approx(run.report["bench_total_return"].iloc[0], abs=1e-9)
+    assert run.report["cost"].iloc[0] > 0
+    with pytest.raises(ConfigError, match="benchmark, cash"):
+        Terms(start_from="index")
+
+
+def test_the_account_follows_from_its_orders(enhanced, provider):
+    run = enhanced(provider, end="2017-03-10", terms=Terms(start_from="cash"))
     orders, days = run.result.orders, run.report.index
     close = pd.DataFrame(provider.read(run.universe.stocks, ["close"], provider.calendar)["close"], provider.calendar)
     close = close.set_axis(run.universe.stocks, axis=1).ffill().loc[days].astype(float)
@@ -76,6 +92,7 @@ def test_the_account_follows_from_its_orders(run, provider):
     cash = 1e8 - paid.groupby(level=0).sum().reindex(days, fill_value=0).cumsum()
 
     np.testing.assert_allclose(run.report["account"], (amounts * close).sum(axis=1) + cash, rtol=1e-10)
+    np.testing.assert_allclose(run.attribution.parts.sum(axis=1), run.result.excess, atol=1e-12)
     assert cash.min() >= 0
     assert (cash / run.report["account"]).max() < 0.05
     assert orders["cost"].sum() == pytest.approx(0.0015 * (orders["dealt"] * orders["price"]).sum(), rel=1e-3)
@@ -98,7 +115,7 @@ def test_no_order_is_filled_against_the_exchanges_rules(run, provider):
         drawn = rng.random(len(held)) * priced
         return drawn / drawn.sum()
 
-    result = trade(universe, churn, Costs(), ExchangeRules(), 1e8)
+    result = trade(universe, churn, Terms(Costs(), ExchangeRules()))
 
     can, rows = tradable(provider, universe.stocks, universe.days[1:]), result.order_rows
     rows = rows[rows["placed"]]
@@ -117,9 +134,9 @@ def test_holding_the_benchmarks_weights_tracks_it(run):
     def hold(day, held):
         return universe.benchmark(day - 1) if universe.days[day] in run.targets.index else None
 
-    gap = trade(universe, hold, SOURCE_COSTS, SOURCE_RULES, 1e8).report["return"] - run.report["bench_total_return"]
+    gap = trade(universe, hold, Terms()).report["return"] - run.report["bench_total_return"]
 
-    assert gap[1:].std() * 238**0.5 < 0.005
+    assert gap.std() * 238**0.5 < 0.005
 
 
 def test_nothing_after_a_close_changes_its_target(run, enhanced, market, scores, tmp_path):
@@ -187,6 +204,12 @@ def test_scores_that_only_repeat_size_make_no_bet_on_it_unless_asked(run, enhanc
     assert abs(bets[0].iloc[0]) < 0.03 < 0.1 < -bets[1].iloc[0]
     with pytest.raises(ConfigError, match='"value", but the styles are: size'):
         enhanced(provider, small, neutral=["value"])
+
+
+@pytest.mark.parametrize("options", [{"benchmark": "csi500"}, {"window": 100}])
+def test_a_universe_refuses_a_mandate_that_it_was_not_read_for(options, run, scores):
+    with pytest.raises(ConfigError, match="new Universe"):
+        enhance(run.universe, scores, Mandate.of(options))
 
 
 def test_dates_without_scores_are_an_error(enhanced, provider):

@@ -39,7 +39,7 @@ def recorder(store, scores):
 
 def test_the_record_saves_what_its_metrics_come_from_and_the_report_shows_a_relaxation(recorder, capsys):
     exposures = {"价值": "1 / Mean($close, 5)"}
-    record = EnhancementRecord(recorder, turnover=0.0, exposures=exposures, volume_cap="None")
+    record = EnhancementRecord(recorder, tracking_error=0.0001, exposures=exposures, volume_cap="None")
     tables = record.generate()
     ReportRecord(recorder).generate()
 
@@ -58,7 +58,7 @@ def test_the_record_saves_what_its_metrics_come_from_and_the_report_shows_a_rela
 
 
 def test_the_strategy_in_qlibs_own_backtest_matches_the_record(recorder):
-    ours = EnhancementRecord(recorder, deal_price="close").generate()
+    ours = EnhancementRecord(recorder, deal_price="close", start_from="cash").generate()
     strategy = {"class": "IndexEnhancement", "module_path": "qlib_ext.strategies", "kwargs": {"signal": "<PRED>"}}
     exchange = {"deal_price": "close", "open_cost": 0.0015, "close_cost": 0.0015, "limit_threshold": 0.099}
     dates = {"start_time": "2017-01-02", "end_time": "2017-03-10"}

@@ -24,6 +24,7 @@ def made_up(seed=0, hidden=2, **limits):
     )
     root = rng.normal(0, 0.04, (STYLES + INDUSTRIES,) * 2)
     risk = Risk(exposures, root @ root.T, rng.uniform(0.15, 0.4, STOCKS), rng.normal(0, 0.08, (hidden, STOCKS)))
+    risk = replace(risk, replication=0.01)
     benchmark = np.r_[rng.dirichlet(np.full(MEMBERS, 5)), np.zeros(STOCKS - MEMBERS)]
     held = 0.9 * benchmark
     held[MEMBERS : MEMBERS + 8] = 0.012
@@ -51,7 +52,7 @@ def reference(problem):
     cap = 1.5 * problem.benchmark + 0.02
     constraints = [
         cp.sum(w) == 1,
-        cp.norm(risk) <= limits.tracking_error,
+        cp.norm(risk) <= (limits.tracking_error**2 - 0.01**2) ** 0.5,
         cp.abs(styles @ active) <= limits.style_limit,
         cp.abs(dummies @ active) <= limits.industry_limit,
         w <= np.where(problem.sellable, cap, 1),
@@ -80,7 +81,7 @@ def test_screening_finds_the_optimum_over_all_stocks(seed, turnover, aversion, h
     np.testing.assert_allclose(solution.weights, reference(problem), atol=5e-5)
     np.testing.assert_array_equal(solution.weights[~problem.sellable], problem.held[~problem.sellable])
     active = solution.weights - problem.benchmark
-    assert problem.risk.tracking_error(active) == pytest.approx((active @ dense(problem)[2] @ active) ** 0.5)
+    assert problem.risk.tracking_error(active) == pytest.approx((active @ dense(problem)[2] @ active + 0.01**2) ** 0.5)
 
 
 def stuck_outside(weight, **limits):

@@ -11,7 +11,8 @@ from qlib_ext.errors import ConfigError, DataError
 from qlib_ext.portfolio.benchmark import member_weights, total_returns
 from qlib_ext.portfolio.enhancement.factors import Exposures
 from qlib_ext.portfolio.enhancement.options import Mandate
-from qlib_ext.portfolio.enhancement.risk import STYLES
+from qlib_ext.portfolio.enhancement.replication import Replication
+from qlib_ext.portfolio.enhancement.risk import STYLES, _covariance, _second_order
 from qlib_ext.portfolio.enhancement.universe import Universe
 from tests.portfolio.markets import write_market
 
@@ -48,17 +49,58 @@ def test_the_covariance_is_exponentially_weighted(run):
 
     covariance = model.risk(20, run.universe.benchmark(20)).covariance
 
-    np.testing.assert_allclose(covariance[:7, :7], 238 * (returns.T * weights) @ returns / weights.sum())
+    factors = np.isfinite(model.factor_returns(20)[1:]).sum() + options.hidden_factors
+    second_order = 1 / (1 - factors * (weights @ weights) / weights.sum() ** 2)
+    expected = 238 * second_order**2 * (returns.T * weights) @ returns / weights.sum()
+    np.testing.assert_allclose(covariance[:7, :7], expected)
+
+
+def test_the_allowances_for_an_optimiser_can_be_switched_off(run, provider):
+    day = run.universe.days[1]
+    plain = Universe(provider, provider.days(day, day), Mandate.of({"second_order": False, "specific_scale": 1})).risk(
+        0
+    )
+
+    raised = run.universe.risk(0)
+
+    np.testing.assert_allclose(raised.specific, 1.3 * plain.specific, rtol=1e-4)
+    assert (raised.covariance.diagonal() > 1.1 * plain.covariance.diagonal()).all()
+
+
+def test_the_second_order_factor_is_what_an_optimiser_makes_of_a_sample_covariance():
+    rng, weights, ratios = np.random.default_rng(0), 0.5 ** (np.arange(240) / 60), []
+    for _ in range(50):
+        sample = _covariance(rng.normal(size=(240, 40)), weights)
+        best = np.linalg.solve(sample, rng.normal(size=40))
+        ratios.append((best @ best / (best @ sample @ best)) ** 0.5)
+
+    assert _second_order(40, weights) == pytest.approx(np.mean(ratios), rel=0.06)
+    assert _second_order(40, weights[:40]) == 2
+
+
+def test_the_error_of_replication_is_the_members_recent_gap_to_the_index_without_its_outliers(tmp_path):
+    moves = np.r_[0, np.tile([0.001, -0.001], 60)]
+    moves[90], moves[101:] = 0.05, 10 * moves[101:]
+    provider = write_market(tmp_path / "data", {"SH600000": [10] * 121, "SH000300": list(np.cumprod(1 + moves))})
+    row = {"stock": "SH600000", "known": provider.calendar[:1].as_unit("ns"), "weight": 1.0, "index": "SH000300"}
+    SideStore(provider.root).write("index-weights", pd.DataFrame(row))
+
+    found = Replication(provider, "SH000300", provider.calendar[20:], 80)
+
+    assert found.error(0) == 0
+    assert found.error(80) == pytest.approx(0.001 * 238**0.5, rel=0.02)
+    assert found.error(100) > 0.05
 
 
 def test_a_forecast_does_not_depend_on_the_days_asked_for(run, provider):
     day = run.universe.days[60]
     short = Universe(provider, provider.days(day, day), run.mandate)
 
-    near, far = short.model.risk(1, short.benchmark(1)), run.universe.model.risk(60, run.universe.benchmark(60))
+    near, far = short.risk(1), run.universe.risk(60)
 
     np.testing.assert_allclose(near.covariance, far.covariance, rtol=1e-4, atol=1e-8)
     np.testing.assert_allclose(near.specific, far.specific, rtol=1e-4)
+    assert near.replication == pytest.approx(far.replication) and far.replication > 0
 
 
 def test_benchmark_weights_drift_and_wait_until_they_are_known(tmp_path):
@@ -98,7 +140,14 @@ def test_missing_side_data_says_what_to_import(kind, late, market, enhanced, tmp
 
 @pytest.mark.parametrize(
     "options",
-    [{"tracking_error": 4}, {"rebalance": "yearly"}, {"relax": ["size"]}, {"exposures": ["$close"]}, {"window": 5}],
+    [
+        {"tracking_error": 4},
+        {"rebalance": "yearly"},
+        {"relax": ["size"]},
+        {"exposures": ["$close"]},
+        {"window": 5},
+        {"second_order": "no"},
+    ],
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(ConfigError, match=next(iter(options))):

@@ -7,9 +7,9 @@ import pandas as pd
 
 from qlib_ext.portfolio import kernel
 from qlib_ext.portfolio.benchmark import price_returns
+from qlib_ext.portfolio.enhancement.options import Terms
 from qlib_ext.portfolio.enhancement.universe import Universe
 from qlib_ext.portfolio.market import exchange_market
-from qlib_ext.portfolio.options import Costs, ExchangeRules
 from qlib_ext.portfolio.result import Result, daily_report
 from qlib_ext.portfolio.rules import Cause
 
@@ -27,12 +27,19 @@ def weights(amounts: np.ndarray, mark: np.ndarray, cash: float) -> np.ndarray:
     return amounts * mark / (amounts @ mark + cash)
 
 
-def trade(universe: Universe, policy: Policy, costs: Costs, rules: ExchangeRules, account: float) -> Result:
-    """Run from cash. Orders are sized at the close before they trade, and what a day does not fill is cancelled."""
-    market, days = exchange_market(universe.quotes, rules), universe.days[1:]
+def opening_weights(universe: Universe, terms: Terms) -> np.ndarray:
+    """What the account holds at the close before its first day."""
+    return universe.benchmark(0) if terms.start_from == "benchmark" else np.zeros(len(universe.stocks))
+
+
+def trade(universe: Universe, policy: Policy, terms: Terms) -> Result:
+    """Orders are sized at the close before they trade, and what a day does not fill is cancelled."""
+    costs, account, opening = terms.costs, terms.account, opening_weights(universe, terms)
+    market, days = exchange_market(universe.quotes, terms.rules), universe.days[1:]
     fees = (float(fee) for fee in (costs.open_cost, costs.close_cost, costs.min_cost, costs.impact_cost))
     plan = kernel.Plan(0, 0, 0.0, 1.0, False, *fees)
-    amounts, ages, cash = np.zeros(len(universe.stocks)), np.zeros(len(universe.stocks), np.int32), float(account)
+    amounts = changes(opening, np.zeros(len(opening)), universe.mark[0].astype(float), account)
+    ages, cash = np.zeros(len(opening), np.int32), 0.0 if opening.any() else float(account)
     totals, orders, holdings = np.zeros(len(days), kernel.DAY), [], []
     for day, today in enumerate(totals, 1):
         before, mark = universe.mark[day - 1 : day + 1].astype(float)

@@ -29,10 +29,11 @@ class Attribution:
     total_return: pd.Series
 
 
-def attribute(universe: Universe, result: Result) -> Attribution:
-    """No part is a remainder: each is worked out on its own, from holdings, orders and prices."""
+def attribute(universe: Universe, result: Result, opening: np.ndarray) -> Attribution:
+    """No part is a remainder: each is worked out on its own, from ``opening`` weights, holdings, orders and prices."""
     model, report = universe.model, result.report
     held = np.zeros(universe.weights.shape)
+    held[0] = opening
     held[result.holding_rows["day"] + 1, result.holding_rows["stock"]] = result.holdings["weight"]
     factors = [
         *(("style", str(name)) for name in model.styles),
@@ -40,7 +41,7 @@ def attribute(universe: Universe, result: Result) -> Attribution:
     ]
     exposures, added = np.zeros((2, len(held), len(factors)))
     specific, cash, total = np.zeros((3, len(held)))
-    exposures[0] = model.exposures(0).of(-universe.benchmark(0))
+    exposures[0] = model.exposures(0).of(opening - universe.benchmark(0))
     for day in range(1, len(held)):
         benchmark, returns = universe.benchmark(day - 1), universe.returns(day)
         active, factor_returns = held[day - 1] - benchmark, np.nan_to_num(model.factor_returns(day))

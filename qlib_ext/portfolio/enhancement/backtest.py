@@ -7,46 +7,23 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from qlib_ext.analysis.checks import check_number
 from qlib_ext.analysis.factor import Tables
 from qlib_ext.analysis.performance import annual_return, performance
 from qlib_ext.analysis.signal import Predictions, Signal
 from qlib_ext.data.provider import Day, Provider
 from qlib_ext.errors import DataError
-from qlib_ext.portfolio.enhancement.account import trade
+from qlib_ext.portfolio.enhancement.account import opening_weights, trade
 from qlib_ext.portfolio.enhancement.attribution import Attribution, attribute
 from qlib_ext.portfolio.enhancement.manager import Manager, Rebalance
-from qlib_ext.portfolio.enhancement.options import Mandate
+from qlib_ext.portfolio.enhancement.options import Mandate, Terms
 from qlib_ext.portfolio.enhancement.universe import Universe
-from qlib_ext.portfolio.options import Costs, ExchangeRules, deal_fields
+from qlib_ext.portfolio.options import deal_fields
 from qlib_ext.portfolio.result import Result
 from qlib_ext.portfolio.simulator import trading_days
 
-SOURCE_COSTS = Costs(open_cost=0.0015, close_cost=0.0015)
-SOURCE_RULES = ExchangeRules(deal_price="vwap")
-
-
-@dataclass(frozen=True)
-class Terms:
-    """The account's: its fees, the exchanges' rules and the cash at the start."""
-
-    costs: Costs = SOURCE_COSTS
-    rules: ExchangeRules = SOURCE_RULES
-    account: float = 1e8
-
-    def __post_init__(self) -> None:
-        check_number("account", self.account, least=1)
-
-    @property
-    def round_trip(self) -> float:
-        return self.costs.open_cost + self.costs.close_cost + 2 * self.rules.slippage
-
 
 def enhanced_days(provider: Provider, signal: Signal, start: Day = None, end: Day = None) -> pd.DatetimeIndex:
-    """The days of trading: by default up to the last score's, and always from after the first.
-
-    Before it the account would be cash, which is only a bet against the index.
-    """
+    """The days of trading: by default up to the last score's, and always from after the first."""
     scored = signal.days[np.isfinite(signal.scores).any(axis=1)]
     days = trading_days(provider, signal, start, end)
     if end is None and days[0] < signal.days[-1]:
@@ -73,7 +50,7 @@ def enhance(
             return None
         return manager.target(day, np.where(columns < 0, np.nan, signal.scores[rows[day - 1], columns]), held)
 
-    result = trade(universe, policy, terms.costs, terms.rules, terms.account)
+    result = trade(universe, policy, terms)
     if not manager.rebalances:
         raise DataError(f"No stock has both a score and a price from {universe.days[0]:%Y-%m-%d} on. Check the dates.")
     return Enhancement(universe, mandate, terms, result, manager.rebalances)
@@ -91,7 +68,7 @@ class Enhancement:
 
     @cached_property
     def attribution(self) -> Attribution:
-        return attribute(self.universe, self.result)
+        return attribute(self.universe, self.result, opening_weights(self.universe, self.terms))
 
     @cached_property
     def report(self) -> pd.DataFrame:
@@ -146,6 +123,8 @@ class Enhancement:
     def notes(self) -> Iterator[str]:
         """What a reader must know of the data."""
         quotes = self.universe.quotes
+        if self.terms.start_from == "benchmark":
+            yield "The account opens with the benchmark's weights, and pays to trade from them."
         if "vwap" in deal_fields(self.terms.rules.deal_price):
             yield f"Trades are at the {quotes.vwap.description}."
         if self.mandate.risk.risk_model is None and "liquidity" not in self.universe.model.styles:
@@ -157,6 +136,8 @@ class Enhancement:
         net = report["return"] - report["cost"]
         excess, over_total = performance(net - report["bench"]), performance(net - report["bench_total_return"])
         predicted = (report["predicted_tracking_error"] ** 2).mean() ** 0.5
+        # The first purchases from cash are not turnover.
+        investing = (report.index == self.targets.index[0]) & (self.terms.start_from == "cash")
         return {
             "days": len(report),
             "annual_excess": excess["annual_return"],
@@ -166,6 +147,5 @@ class Enhancement:
             "information_ratio_over_total_return": over_total["information_ratio"],
             "predicted_tracking_error": predicted,
             "realised_over_predicted": excess["volatility"] / predicted if predicted > 0 else np.nan,
-            # The first purchases are not turnover.
-            "annual_turnover": annual_return(report["turnover"].mask(report.index == self.targets.index[0], 0) / 2),
+            "annual_turnover": annual_return(report["turnover"].mask(investing, 0) / 2),
         }

@@ -76,15 +76,17 @@ class Risk:
         covariance: The factors'.
         specific: Each stock's own volatility.
         hidden: ``(hidden factor, stock)`` loadings on independent factors of variance 1, which no limit names.
+        replication: The tracking error that the benchmark's own weights have against its price index.
     """
 
     exposures: Exposures
     covariance: np.ndarray
     specific: np.ndarray
     hidden: np.ndarray
+    replication: float = 0.0
 
     def tracking_error(self, active: np.ndarray) -> float:
-        factors, own = self.exposures.of(active), np.r_[self.specific * active, self.hidden @ active]
+        factors, own = self.exposures.of(active), np.r_[self.specific * active, self.hidden @ active, self.replication]
         return float(np.sqrt(max(factors @ self.covariance @ factors + own @ own, 0)))
 
 

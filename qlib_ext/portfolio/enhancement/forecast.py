@@ -8,13 +8,13 @@ from qlib_ext.analysis.ic import ranks
 from qlib_ext.analysis.styles import neutralise
 from qlib_ext.errors import ConfigError
 from qlib_ext.portfolio.enhancement.factors import Risk
-from qlib_ext.portfolio.enhancement.options import SIZE_STYLES, Forecast
+from qlib_ext.portfolio.enhancement.options import NEUTRAL_STYLES, Forecast
 
 
 def neutral_styles(styles: pd.Index, options: Forecast) -> np.ndarray:
     """Which of a risk model's ``styles`` the scores have no say on. A supplied model need not have the default ones."""
     names, wanted = styles.astype(str).str.lower(), [name.lower() for name in options.neutral]
-    if unknown := [name for name in wanted if name not in names and name not in SIZE_STYLES]:
+    if unknown := [name for name in wanted if name not in names and name not in NEUTRAL_STYLES]:
         raise ConfigError(f'neutral lists "{unknown[0]}", but the styles are: {", ".join(names)}.')
     return names.isin(wanted)
 

@@ -54,6 +54,7 @@ class Manager:
     """
 
     def __init__(self, universe: Universe, mandate: Mandate, round_trip: float) -> None:
+        universe.check_serves(mandate)
         self.universe, self.mandate, self.round_trip = universe, mandate, round_trip
         self.rebalances: list[Rebalance] = []
         self._periods = pd.factorize(universe.days.to_period(PERIODS[mandate.rebalance]))[0]
@@ -72,8 +73,7 @@ class Manager:
         universe, forecast = self.universe, self.mandate.forecast
         if not np.isfinite(scores).any():
             return None
-        benchmark = universe.benchmark(day - 1)
-        risk, state = universe.model.risk(day - 1, benchmark), universe.closing_state[day - 1]
+        benchmark, risk, state = universe.benchmark(day - 1), universe.risk(day - 1), universe.closing_state[day - 1]
         scores = np.where(np.isfinite(scores) & (risk.exposures.weight > 0), scores, np.nan)
         trading = ~np.isin(state, [Cause.SUSPENDED, Cause.DELISTED])
         problem = Problem(

@@ -193,7 +193,8 @@ class _Programme:
         self.x, self.factors, self.risk = cp.Variable(len(free)), cp.Variable(loadings.shape[0]), cp.Variable(1)
         x, factors = self.x, self.factors
         stuck = np.linalg.norm(np.delete(specific * (self.fixed - benchmark), free))
-        deviations = [problem.risk_root @ factors, cp.multiply(specific[free], x - benchmark[free]), [stuck]]
+        deviations = [problem.risk_root @ factors, cp.multiply(specific[free], x - benchmark[free])]
+        deviations.append([np.hypot(stuck, PERCENT * problem.risk.replication)])
         self.budget = cp.sum(x) == PERCENT - self.fixed.sum()
         self.exposure = loadings[:, free] @ x + loadings @ (self.fixed - benchmark) == factors
         self.constraints = [self.budget, self.exposure, x >= self.least[free], x <= self.most[free]]

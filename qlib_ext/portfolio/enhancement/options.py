@@ -8,11 +8,14 @@ from typing import Any
 from qlib_ext.analysis.checks import check_number, or_none
 from qlib_ext.analysis.performance import DAYS_A_YEAR
 from qlib_ext.errors import ConfigError
+from qlib_ext.portfolio.options import Costs, ExchangeRules
 
 PERIODS = {"monthly": "M", "weekly": "W", "daily": "D"}
 RELAXABLE = ("turnover", "tracking_error", "style_limit", "industry_limit", "member_floor")
-SIZE_STYLES = ("size", "nonlinear_size")
+NEUTRAL_STYLES = ("size", "nonlinear_size", "beta")
 MIN_HISTORY = 40  # days of factor returns
+SOURCE_COSTS = Costs(open_cost=0.0015, close_cost=0.0015)
+SOURCE_RULES = ExchangeRules(deal_price="vwap")
 
 
 @dataclass(frozen=True)
@@ -67,10 +70,10 @@ class Forecast:
         neutral_aversion: A further ``risk_aversion``, to the variance from each of those styles.
     """
 
-    ic: float = 0.07
+    ic: float = 0.05
     horizon: int = 20
-    risk_aversion: float = 20.0
-    neutral: Sequence[str] = SIZE_STYLES
+    risk_aversion: float = 40.0
+    neutral: Sequence[str] = NEUTRAL_STYLES
     neutral_aversion: float = 700.0
 
     def __post_init__(self) -> None:
@@ -95,6 +98,8 @@ class RiskOptions:
         factor_half_life: In days, of the weights in the factors' covariance; ``specific_half_life`` likewise.
         shrinkage: How far a stock's specific risk moves towards that of stocks of its size.
         hidden_factors: How many principal components of the members' residuals count as further factors.
+        second_order: Whether factor risk is raised by what an optimiser makes of the errors in its estimate.
+        specific_scale: Multiplies specific risk. Stocks that one signal picks share a risk that no factor names.
         exposures: Further styles, as Qlib expressions by name.
         risk_model: The folder of a whole model, which replaces ours.
     """
@@ -104,6 +109,8 @@ class RiskOptions:
     specific_half_life: float = 60
     shrinkage: float = 0.2
     hidden_factors: int = 12
+    second_order: bool = True
+    specific_scale: float = 1.3
     exposures: Mapping[str, str] = field(default_factory=dict)
     risk_model: str | Path | None = None
 
@@ -113,6 +120,9 @@ class RiskOptions:
         check_number("specific_half_life", self.specific_half_life, least=1)
         check_number("shrinkage", self.shrinkage, most=1)
         check_number("hidden_factors", self.hidden_factors, most=MIN_HISTORY, whole=True)
+        check_number("specific_scale", self.specific_scale, least=1)
+        if not isinstance(self.second_order, bool):
+            raise ConfigError(f"second_order is {self.second_order!r}. Give true or false.")
         if not isinstance(self.exposures, Mapping) or not all(isinstance(x, str) for x in self.exposures.values()):
             raise ConfigError(f'exposures is {self.exposures!r}. Give expressions by name, such as {{value: "1/$pb"}}.')
         if not isinstance(self.risk_model, str | Path | None):
@@ -143,6 +153,30 @@ class Mandate:
         limits, forecast, risk = (picked(part, options) for part in (Limits, Forecast, RiskOptions))
         own = {name: options[name] for name in ("benchmark", "rebalance") if name in options}
         return cls(**own, limits=Limits(**limits), forecast=Forecast(**forecast), risk=RiskOptions(**risk))
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The account's: its fees, the exchanges' rules and its value at the start.
+
+    Attributes:
+        start_from: ``benchmark``, to open with the index's weights, or ``cash``. Cash misses the market's move up to
+            the first trades, which one day of excess then shows though the scores had no part in it.
+    """
+
+    costs: Costs = SOURCE_COSTS
+    rules: ExchangeRules = SOURCE_RULES
+    account: float = 1e8
+    start_from: str = "benchmark"
+
+    def __post_init__(self) -> None:
+        check_number("account", self.account, least=1)
+        if self.start_from not in ("benchmark", "cash"):
+            raise ConfigError(f'Unknown start_from "{self.start_from}". Choose from: benchmark, cash.')
+
+    @property
+    def round_trip(self) -> float:
+        return self.costs.open_cost + self.costs.close_cost + 2 * self.rules.slippage
 
 
 OPTIONS = ["benchmark", "rebalance", *(one.name for part in (Limits, Forecast, RiskOptions) for one in fields(part))]

@@ -18,6 +18,7 @@ from qlib_ext.portfolio.enhancement.options import MIN_HISTORY, RiskOptions
 
 STYLES = ("size", "nonlinear_size", "liquidity", "beta", "residual_volatility", "momentum", "reversal")
 SIZE_GROUPS = 10
+MAX_SECOND_ORDER = 2.0
 IMPORT_CAPS = (
     'Run "qlib-ext data import shares FILE" and, if the prices hide splits, "qlib-ext data import splits FILE".'
 )
@@ -90,7 +91,10 @@ class EstimatedModel:
         covariance = _covariance(self._factor_returns[window, 1:], factor)
         volatility = _specific(self._residuals[window], specific, exposures.weight, self.options.shrinkage)
         hidden = _hidden(self._residuals[window], factor, volatility, benchmark, self.options.hidden_factors)
-        return Risk(exposures, covariance * DAYS_A_YEAR, volatility * DAYS_A_YEAR**0.5, hidden * DAYS_A_YEAR**0.5)
+        count = np.isfinite(self._factor_returns[window[-1], 1:]).sum() + len(hidden)
+        scale = DAYS_A_YEAR**0.5 * (_second_order(count, factor) if self.options.second_order else 1)
+        volatility *= DAYS_A_YEAR**0.5 * self.options.specific_scale
+        return Risk(exposures, covariance * scale**2, volatility, hidden * scale)
 
     def _regress(self, returns: np.ndarray) -> None:
         self._factor_returns = np.full((len(returns), 1 + len(self.styles) + len(self.industries)), np.nan)
@@ -130,6 +134,16 @@ def _covariance(returns: np.ndarray, weights: np.ndarray) -> np.ndarray:
     scaled = np.nan_to_num(returns) * np.sqrt(weights[:, None] / np.where(seen > 0, seen, 1))
     covariance = scaled.T @ scaled
     return covariance + np.diag((seen == 0) * np.median(covariance.diagonal()[seen > 0]))
+
+
+def _second_order(factors: int, weights: np.ndarray) -> float:
+    """By how much an optimised portfolio's factor risk exceeds its estimate from days with these ``weights``.
+
+    The optimiser leans to the mixes of factors that happened to be quiet. For K factors and T days the ratio is
+    ``1 / (1 - K / T)``, which has no bound as K nears T, though the limits on exposures do bound the risk.
+    """
+    days = weights.sum() ** 2 / (weights @ weights)
+    return 1 / max(1 - factors / days, 1 / MAX_SECOND_ORDER)
 
 
 def _specific(residuals: np.ndarray, weights: np.ndarray, size: np.ndarray, shrinkage: float) -> np.ndarray:

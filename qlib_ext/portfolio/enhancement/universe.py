@@ -1,5 +1,6 @@
 """All that is read from a provider: the whole market's quotes, the benchmark's weights and the risk model."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,8 +11,9 @@ from qlib_ext.analysis.universes import INDICES
 from qlib_ext.data.provider import Provider
 from qlib_ext.errors import ConfigError, DataError
 from qlib_ext.portfolio.benchmark import MIN_WEIGHT_COVERED, member_weights
-from qlib_ext.portfolio.enhancement.factors import RiskModel
+from qlib_ext.portfolio.enhancement.factors import Risk, RiskModel
 from qlib_ext.portfolio.enhancement.options import Mandate
+from qlib_ext.portfolio.enhancement.replication import Replication
 from qlib_ext.portfolio.enhancement.risk import EstimatedModel, ExtraStyles
 from qlib_ext.portfolio.enhancement.supplied import SuppliedModel
 from qlib_ext.portfolio.quotes import Quotes
@@ -47,7 +49,8 @@ class Universe:
     ) -> None:
         if mandate.risk.exposures and extra is None:
             raise ConfigError("Only Qlib can read exposures. Use EnhancementRecord or IndexEnhancement.")
-        self.provider, self.index = provider, INDICES.get(mandate.benchmark.upper(), mandate.benchmark.upper())
+        self.provider, self.index = provider, _index(mandate)
+        self._risk_options = mandate.risk
         self.days = provider.days(days[0], days[-1], before=1)
         self.stocks = pd.Index(provider.bins.stocks, name="instrument")
         if (weights := member_weights(provider, self.index, self.days, self.stocks)) is None:
@@ -62,6 +65,14 @@ class Universe:
             self.model = EstimatedModel(provider, self.stocks, self.days, mandate.risk, extra)
         else:
             self.model = SuppliedModel(mandate.risk.risk_model, self.quotes)
+        self._replication = Replication(provider, self.index, self.days, mandate.risk.window)
+
+    def check_serves(self, mandate: Mandate) -> None:
+        if (_index(mandate), mandate.risk) != (self.index, self._risk_options):
+            raise ConfigError(
+                f"This Universe is for {self.index} and {self._risk_options}, but the mandate has {_index(mandate)} "
+                f"and {mandate.risk}. Give the mandate the same, or make a new Universe."
+            )
 
     @cached_property
     def closing_state(self) -> np.ndarray:
@@ -77,6 +88,10 @@ class Universe:
             )
         return self.weights[day]
 
+    def risk(self, day: int) -> Risk:
+        """The forecast at the day's close, for returns against the price index."""
+        return replace(self.model.risk(day, self.benchmark(day)), replication=self._replication.error(day))
+
     def returns(self, day: int) -> np.ndarray:
         """Each stock's from the close before; 0 in a suspension."""
         before = self.mark[day - 1].astype(float)
@@ -85,3 +100,7 @@ class Universe:
     @property
     def _import_weights(self) -> str:
         return f'Run "qlib-ext data import index-weights FILE" with the weights of {self.index}.'
+
+
+def _index(mandate: Mandate) -> str:
+    return INDICES.get(mandate.benchmark.upper(), mandate.benchmark.upper())
