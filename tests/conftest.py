@@ -1,5 +1,6 @@
 """Shared fixtures. This file imports no Qlib at the top, so that the core's tests run where only torch is installed."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,10 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"] = "false"
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all that torch, Qlib and MLflow imported
 
 
 @pytest.fixture(autouse=True)

@@ -57,6 +57,20 @@ def fitted(case):
     return model, data
 
 
+@pytest.fixture(scope="module")
+def fits():
+    return {}
+
+
+@pytest.fixture
+def first_fit(request, case, fits):
+    """The case's model, fitted once on the unchanged market, and a fresh dataset."""
+    key = request.node.callspec.params["case"]
+    if key not in fits:
+        fits[key] = fitted(case)[0]
+    return fits[key], case[1]()
+
+
 def assert_same(ours, theirs):
     pd.testing.assert_series_equal(ours, theirs, rtol=0, atol=2e-6)
 
@@ -74,8 +88,8 @@ def other_future(market, tmp_path_factory):
     return copy
 
 
-def test_scores_cover_the_inference_rows_wherever_the_segment_starts(case):
-    model, data = fitted(case)
+def test_scores_cover_the_inference_rows_wherever_the_segment_starts(first_fit):
+    model, data = first_fit
 
     scores = model.predict(data)
 
@@ -90,8 +104,8 @@ def test_scores_cover_the_inference_rows_wherever_the_segment_starts(case):
 
 
 @pytest.mark.parametrize("day", ["2016-11-30", "2017-01-17"])
-def test_nothing_after_a_day_changes_the_fit_or_a_score_up_to_it(case, day, other_future, use_provider):
-    model, data = fitted(case)
+def test_nothing_after_a_day_changes_the_fit_or_a_score_up_to_it(case, first_fit, day, other_future, use_provider):
+    model, data = first_fit
     scores = model.predict(data, slice("2016-11-01", None))
     use_provider(other_future(day))
 
@@ -104,9 +118,9 @@ def test_nothing_after_a_day_changes_the_fit_or_a_score_up_to_it(case, day, othe
     assert (other_scores - scores).abs().max() > 1e-3
 
 
-def test_a_provider_that_ends_on_a_day_gives_that_days_scores(case, market, tmp_path, use_provider):
+def test_a_provider_that_ends_on_a_day_gives_that_days_scores(first_fit, market, tmp_path, use_provider):
     """Its files end at each stock's last bar, so a stock that is suspended on that day looks delisted."""
-    model, data = fitted(case)
+    model, data = first_fit
     scores, provider = model.predict(data), Provider(market)
     panel = provider.read(provider.spans("all")["stock"], ["close"], provider.days("2016-12-30", "2017-01-31"))
     suspended = pd.DataFrame(panel.listed & np.isnan(panel["close"]), panel.days, panel.stocks)
@@ -132,8 +146,8 @@ def test_a_provider_that_ends_on_a_day_gives_that_days_scores(case, market, tmp_
     assert_same(live, scores.loc[live.index])
 
 
-def test_no_training_label_reads_past_its_segment(case, other_future, use_provider):
-    model, _ = fitted(case)
+def test_no_training_label_reads_past_its_segment(case, first_fit, other_future, use_provider):
+    model, _ = first_fit
     use_provider(other_future("2016-10-31"))
 
     other, _ = fitted(case)
