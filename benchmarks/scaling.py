@@ -41,6 +41,8 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder, multiprocessing.get_context("spawn").Pool(1) as pool:
             simulate(Path(folder, "data"), stocks=size, start="2016-01-01", end="2017-12-31", seed=0)
             rows, seconds, memory = pool.apply(measure, [f"{folder}/data"])
+            pool.close()
+            pool.join()
         print(
             f"{size:5} simulated stocks: {rows:9,} scores in {seconds:.2f} s and {memory:.0f} MB; "
             f"each takes {1e6 * seconds / rows:.1f} us and {2**20 * memory / rows:.0f} bytes"

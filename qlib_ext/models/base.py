@@ -19,7 +19,7 @@ from qlib_ext.models.inputs.samples import Inputs, additions_of, read_grid, scor
 from qlib_ext.models.inputs.segments import Segment
 from qlib_ext.models.inputs.side import cap_coverage, concept_coverage
 from qlib_ext.nn.network import Network
-from qlib_ext.training.device import choose_device
+from qlib_ext.training.device import choose_device, working_on
 from qlib_ext.training.inference import Scorer
 from qlib_ext.training.loop import Trainer
 from qlib_ext.training.options import TrainingOptions
@@ -110,11 +110,13 @@ class RankingModel(Model):
         """A score for each of the segment's inference rows; higher is better. It needs no label."""
         samples, scorer, nets = self._scoring(dataset, segment)
         index = row_index(samples.days, samples.stocks, samples.scored)
-        return pd.Series(scorer.blended(nets, self._blend())[samples.scored], index, name="score")
+        with working_on(scorer.device):
+            return pd.Series(scorer.blended(nets, self._blend())[samples.scored], index, name="score")
 
     def _modules(self, samples: Samples, scorer: Scorer, nets: list[Any]) -> pd.DataFrame:
         """For networks with ``parts`` and their ``contributions``: each part of each score."""
-        parts = scorer.blended([net.contributions for net in nets], self._blend())
+        with working_on(scorer.device):
+            parts = scorer.blended([net.contributions for net in nets], self._blend())
         index = row_index(samples.days, samples.stocks, samples.scored)
         return pd.DataFrame(parts[samples.scored], index, list(nets[0].parts))
 
