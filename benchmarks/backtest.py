@@ -83,14 +83,20 @@ def timed(function, seconds):
     return wrapper
 
 
-def main():
-    provider = Provider()
-    predictions = pd.read_pickle(sys.argv[1]) if len(sys.argv) > 1 else reversal(provider)
+@contextlib.contextmanager
+def scratch_store(provider):
+    """Qlib on the provider, with runs and working files in a temporary folder."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         store = {"uri": f"sqlite:///{folder}/mlflow.db", "default_exp_name": "benchmark"}
         manager = {"class": "MLflowExpManager", "module_path": "qlib.workflow.expm", "kwargs": store}
         qlib.init(provider_uri=str(provider.root), region="cn", logging_level="ERROR", exp_manager=manager)
+        yield
 
+
+def main():
+    provider = Provider()
+    predictions = pd.read_pickle(sys.argv[1]) if len(sys.argv) > 1 else reversal(provider)
+    with scratch_store(provider):
         loop = []
         with mock.patch("qlib.backtest.backtest_loop", timed(qlib.backtest.backtest_loop, loop)):
             peer, expected = time_record(PortAnaRecord, predictions)

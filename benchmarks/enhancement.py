@@ -6,11 +6,9 @@ Without a file, ours trades a 20-day reversal on all stocks. Qlib always runs it
 It needs index weights, industries and shares.
 """
 
-import contextlib
 import os
 import resource
 import sys
-import tempfile
 import time
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -18,8 +16,7 @@ os.environ["MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"] = "false"
 
 import numpy as np
 import pandas as pd
-import qlib
-from backtest import END, START, reversal, time_record
+from backtest import END, START, reversal, scratch_store, time_record
 from qlib.workflow import R
 from qlib.workflow.record_temp import PortAnaRecord
 
@@ -48,10 +45,7 @@ def time_enhancement(predictions, **options):
 def main():
     provider = Provider()
     predictions = pd.read_pickle(sys.argv[1]) if len(sys.argv) > 1 else whole_market_reversal(provider)
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        store = {"uri": f"sqlite:///{folder}/mlflow.db", "default_exp_name": "benchmark"}
-        manager = {"class": "MLflowExpManager", "module_path": "qlib.workflow.expm", "kwargs": store}
-        qlib.init(provider_uri=str(provider.root), region="cn", logging_level="ERROR", exp_manager=manager)
+    with scratch_store(provider):
         ours = {
             "CSI300": time_enhancement(predictions),
             "CSI500": time_enhancement(predictions, benchmark="SH000905", tracking_error=0.05),

@@ -42,6 +42,16 @@ def market(tmp_path_factory):
     return root
 
 
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """An ``mlflow.db`` to copy. Making MLflow's tables is slow, so do it once."""
+    from mlflow import MlflowClient
+
+    path = tmp_path_factory.mktemp("store") / "mlflow.db"
+    MlflowClient(f"sqlite:///{path}").search_experiments()
+    return path
+
+
 @pytest.fixture
 def use_provider(tmp_path):
     """Point Qlib at a data folder, with a run store of the test's own."""

@@ -90,16 +90,6 @@ def environment(monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ.copy())
 
 
-@pytest.fixture(scope="module")
-def empty_store(tmp_path_factory):
-    """Making MLflow's tables is slow, so do it once."""
-    from mlflow import MlflowClient
-
-    path = tmp_path_factory.mktemp("store") / "mlflow.db"
-    MlflowClient(f"sqlite:///{path}").search_experiments()
-    return path
-
-
 @pytest.fixture
 def store(empty_store, use_provider, market, tmp_path, monkeypatch):
     shutil.copy(empty_store, tmp_path)

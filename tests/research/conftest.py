@@ -14,13 +14,6 @@ from qlib_ext.experiments.resources import Resources
 from qlib_ext.experiments.workflow import init_qlib
 
 
-@pytest.fixture(scope="package")
-def empty_store(tmp_path_factory):
-    path = tmp_path_factory.mktemp("store") / "mlflow.db"
-    MlflowClient(f"sqlite:///{path}").search_experiments()
-    return path
-
-
 @pytest.fixture
 def store(empty_store, tmp_path):
     return MlflowClient(f"sqlite:///{shutil.copy(empty_store, tmp_path)}")
