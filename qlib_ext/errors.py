@@ -18,3 +18,9 @@ class DataError(QlibExtError):
 
 class TrainingError(QlibExtError):
     """A fit cannot go on, or a model cannot score."""
+
+
+def check_format(what: object, found: int, newest: int) -> None:
+    """Refuse something that a later release stored; ``what`` opens the message."""
+    if found > newest:
+        raise DataError(f"{what} has format {found}, and this release reads up to {newest}. Upgrade qlib_ext.")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from qlib_ext.data.embedding import Embedding, Holdings
 from qlib_ext.data.provider import Day
-from qlib_ext.errors import DataError
+from qlib_ext.errors import check_format
 
 FORMAT = 1
 
@@ -62,8 +62,7 @@ class Chain:
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Chain":
-        if stored["format"] > FORMAT:
-            raise DataError(f"The embeddings have format {stored['format']}; we read up to {FORMAT}. Upgrade qlib_ext.")
+        check_format("This chain of embeddings", stored["format"], FORMAT)
         return cls(
             tuple(
                 Embedding(pd.Timestamp(day), pd.Index(stocks), np.frombuffer(vectors, "<f4").reshape(len(stocks), -1))

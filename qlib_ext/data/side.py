@@ -15,7 +15,7 @@ from qlib_ext.data.kinds import Kind, kind_named
 from qlib_ext.data.merging import Written, categories, merged, stacked, without_overtaken_ends
 from qlib_ext.data.provider import default_root
 from qlib_ext.data.timeline import Timeline
-from qlib_ext.errors import ConfigError, DataError
+from qlib_ext.errors import ConfigError, DataError, check_format
 from qlib_ext.files import atomic
 
 FORMAT_KEY, FORMAT = b"qlib_ext.side.format", 1
@@ -101,8 +101,7 @@ class SideStore:
         version = int((table.schema.metadata or {}).get(FORMAT_KEY, 0))
         if not version:
             raise DataError(f'{path} was not written by qlib_ext. Move it away and "qlib-ext data import" it.')
-        if version > FORMAT:
-            raise DataError(f"{path} has format {version}, and this release reads up to {FORMAT}. Upgrade qlib_ext.")
+        check_format(path, version, FORMAT)
         return _typed(kind, table.to_pandas(date_as_object=False))
 
     def _save(self, kind: Kind, rows: pd.DataFrame) -> None:

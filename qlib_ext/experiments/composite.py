@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from qlib_ext.errors import DataError
+from qlib_ext.errors import check_format
 
 WINDOWS, PARTS, FORMAT = "windows.json", "blend.json", 1
 
@@ -18,6 +18,5 @@ def read(path: Path) -> dict[str, Any] | None:
     if not path.is_file():
         return None
     contents = json.loads(path.read_text(encoding="utf-8"))
-    if contents["format"] > FORMAT:
-        raise DataError(f"{path} has format {contents['format']}; we read up to {FORMAT}. Upgrade qlib_ext.")
+    check_format(path, contents["format"], FORMAT)
     return contents

@@ -11,7 +11,7 @@ from qlib.contrib.data import handler as qlib
 from qlib.data.dataset.handler import DataHandlerLP
 from qlib.data.dataset.utils import fetch_df_by_col
 
-from qlib_ext.errors import ConfigError, DataError
+from qlib_ext.errors import ConfigError, check_format
 from qlib_ext.handlers.eligibility import Eligibility
 from qlib_ext.handlers.loader import PanelLoader
 from qlib_ext.handlers.pipeline import Pipeline, day_range, fit
@@ -53,8 +53,7 @@ class Alpha360(qlib.Alpha360):
             self.setup_data()
 
     def __setstate__(self, state: dict) -> None:
-        if state.get("format", FORMAT) > FORMAT:
-            raise DataError(f"This handler has format {state['format']}; we read up to {FORMAT}. Upgrade qlib_ext.")
+        check_format("This handler", state.get("format", FORMAT), FORMAT)
         super().__setstate__(state)
 
     def extra_series(self) -> dict[str, str]:

@@ -11,7 +11,7 @@ from qlib.data.dataset import DatasetH
 from qlib.model.base import Model
 
 from qlib_ext.data.panel import row_index
-from qlib_ext.errors import ConfigError, TrainingError
+from qlib_ext.errors import ConfigError, TrainingError, check_format
 from qlib_ext.host import options
 from qlib_ext.host.tracking import active_recorder
 from qlib_ext.models.inputs.grid import Grid
@@ -56,8 +56,7 @@ class RankingModel(Model):
         self.notes: dict[str, str] = {}
 
     def __setstate__(self, state: dict) -> None:
-        if state["format"] > FORMAT:
-            raise TrainingError(f"This model has format {state['format']}; we read up to {FORMAT}. Upgrade qlib_ext.")
+        check_format("This model", state["format"], FORMAT)
         super().__setstate__(state)
 
     def side_data(self) -> tuple[bool, bool]:

@@ -7,7 +7,7 @@ from qlib.workflow.recorder import Recorder
 
 from qlib_ext.analysis.factor import Tables
 from qlib_ext.data.csv import to_csv
-from qlib_ext.errors import DataError
+from qlib_ext.errors import check_format
 
 FOLDER, TABLES, FORMAT = "enhanced", "tables.pkl", 1
 AS_CSV = ("report", "summary", "rebalances", "weights", "attribution")
@@ -28,6 +28,5 @@ def saved_tables(recorder: Recorder) -> Tables:
     if f"{FOLDER}/{TABLES}" not in recorder.list_artifacts(FOLDER):
         return {}
     stored = recorder.load_object(f"{FOLDER}/{TABLES}")
-    if stored["format"] > FORMAT:
-        raise DataError(f"{FOLDER}/{TABLES} of run {recorder.id} is from a later release. Upgrade qlib_ext.")
+    check_format(f"{FOLDER}/{TABLES} of run {recorder.id}", stored["format"], FORMAT)
     return stored["tables"]

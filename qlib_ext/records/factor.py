@@ -14,7 +14,7 @@ from qlib.workflow.recorder import Recorder
 from qlib_ext.analysis.checks import or_none
 from qlib_ext.analysis.factor import Tables
 from qlib_ext.analysis.options import FactorOptions
-from qlib_ext.errors import DataError
+from qlib_ext.errors import DataError, check_format
 from qlib_ext.host import artifacts
 from qlib_ext.host.metrics import log_metrics
 from qlib_ext.host.options import names, refuse_unknown
@@ -80,11 +80,7 @@ class FactorRecord(RecordTemp):
             return None
         with tempfile.TemporaryDirectory() as scratch:
             contents = json.loads(Path(self.recorder.download_artifact(self.get_path(CONTENTS), scratch)).read_text())
-        if contents["format"] > FORMAT:
-            raise DataError(
-                f"The factor tables of run {self.recorder.id} have format {contents['format']}, and this release "
-                f"reads up to {FORMAT}. Upgrade qlib_ext."
-            )
+        check_format(f"The factor analysis of run {self.recorder.id}", contents["format"], FORMAT)
         return contents
 
     def _save(self, tables: Tables) -> None:

@@ -12,7 +12,7 @@ from qlib.workflow.recorder import MLflowRecorder
 
 from qlib_ext.analysis.factor import Tables
 from qlib_ext.analysis.options import FactorOptions
-from qlib_ext.errors import ConfigError, DataError
+from qlib_ext.errors import ConfigError, DataError, check_format
 from qlib_ext.host.artifacts import load_plain
 from qlib_ext.host.task import backtest_settings, class_name, fitted_segments, part, record_kwargs
 from qlib_ext.records.enhancement_tables import saved_tables
@@ -68,8 +68,8 @@ def save_explanation(recorder: MLflowRecorder, tables: Tables) -> None:
 
 
 def _explanation(stored: Mapping | None, run_id: str) -> Tables:
-    if stored is not None and stored["format"] > EXPLANATION_FORMAT:
-        raise DataError(f"{EXPLANATION} of run {run_id} is from a later release. Upgrade qlib_ext.")
+    if stored is not None:
+        check_format(f"{EXPLANATION} of run {run_id}", stored["format"], EXPLANATION_FORMAT)
     return {} if stored is None else stored["tables"]
 
 

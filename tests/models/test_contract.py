@@ -15,7 +15,7 @@ from qlib.workflow import R
 from qlib_ext import models
 from qlib_ext.data.provider import Provider
 from qlib_ext.data.writer import new_provider
-from qlib_ext.errors import ConfigError, TrainingError
+from qlib_ext.errors import ConfigError, DataError, TrainingError
 from qlib_ext.experiments.scramble import scramble
 from qlib_ext.handlers import VisibilityGraph
 
@@ -208,5 +208,5 @@ def test_misuse_gets_one_clear_error(name, dataset):
         kind().predict(dataset())
     newer = kind()
     newer.format += 1
-    with pytest.raises(TrainingError, match="Upgrade qlib_ext"):
+    with pytest.raises(DataError, match="Upgrade qlib_ext"):
         pickle.loads(pickle.dumps(newer))
