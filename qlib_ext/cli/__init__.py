@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from qlib_ext.cli import daily, providers, research, runs, side
+from qlib_ext.cli import daily, providers, research, runs, side, workflows
 from qlib_ext.errors import QlibExtError
 
 data = typer.Typer(help="Get, simulate, check and extend market data.", no_args_is_help=True)
@@ -14,6 +14,7 @@ data.add_typer(side.app)
 
 app = typer.Typer(help="Data and reports for qlib_ext.", no_args_is_help=True, pretty_exceptions_enable=False)
 app.add_typer(data, name="data")
+app.add_typer(workflows.app)
 app.add_typer(runs.app)
 app.add_typer(daily.app)
 app.add_typer(research.app)
