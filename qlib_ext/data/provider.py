@@ -44,7 +44,8 @@ class Provider:
         self.root = default_root() if root is None else Path(root).expanduser()
         if not (self.root / "calendars" / "day.txt").is_file():
             raise DataError(
-                f'No market data in {self.root}. Run "qlib-ext data get", or "make run" to try a simulated market.'
+                f'No market data in {self.root}. Run "qlib-ext data get". To try a simulated market, '
+                'run "qlib-ext data simulate DEST" and set QLIB_PROVIDER_URI to DEST.'
             )
         self.bins = Bins(self.root)
 
