@@ -17,6 +17,7 @@ SETTINGS = {
     "MLFLOW_MODEL_CATALOG_URI": "",  # else it fetches price lists of language models
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # else it starts workers that browsing never uses
     "PATH": "",  # else it looks for Docker and coding agents, and clears out containers as it starts
+    "UVICORN_ACCESS_LOG": "false",  # not as an option, which MLflow 2 lacks
 }
 
 
@@ -32,8 +33,7 @@ def serve(store: Path, port: int) -> NoReturn:
         # Without the query MLflow opens its views for language models, which list no runs.
         print(f"  {name}: http://{HOST}:{port}/#/{route}?workflowType=machine_learning", flush=True)
     options = ["--backend-store-uri", uri, "--host", HOST, "--port", str(port), "--workers", "1"]
-    quiet = ["--uvicorn-opts", "--no-access-log"]
-    os.execve(sys.executable, [sys.executable, "-m", "mlflow", "server", *options, *quiet], os.environ | SETTINGS)
+    os.execve(sys.executable, [sys.executable, "-m", "mlflow", "server", *options], os.environ | SETTINGS)
 
 
 def _routes(store: Path) -> dict[str, str]:
