@@ -17,6 +17,7 @@ from constraint_check import breaches
 from qlib_ext.analysis.performance import annual_return, information_ratio, volatility
 from qlib_ext.analysis.signal import Signal
 from qlib_ext.data.provider import Provider
+from qlib_ext.errors import DataError
 from qlib_ext.portfolio.enhancement.account import trade
 from qlib_ext.portfolio.enhancement.backtest import enhance, enhanced_days
 from qlib_ext.portfolio.enhancement.options import OPTIONS, Mandate
@@ -48,7 +49,7 @@ def load(source):
 
 
 def figures(run):
-    return run.summary.loc["all", list(COLUMNS)].rename(COLUMNS)
+    return run.summary.loc["all", list(COLUMNS)].rename(COLUMNS).to_dict()
 
 
 def holding_the_benchmark(run):
@@ -60,9 +61,13 @@ def holding_the_benchmark(run):
 
     result = trade(universe, policy, terms)
     over_total = result.excess + result.report["bench"] - run.report["bench_total_return"]
-    row = {"excess": annual_return(result.excess), "TE": volatility(result.excess)}
-    row |= {"IR": information_ratio(result.excess), "excess/total": annual_return(over_total)}
-    return pd.Series(row), result.excess.groupby(result.excess.index.year).agg(volatility), volatility(over_total)
+    return {
+        "excess": annual_return(result.excess),
+        "TE": volatility(result.excess),
+        "IR": information_ratio(result.excess),
+        "excess/total": annual_return(over_total),
+        "TE/total": volatility(over_total),
+    }
 
 
 def lost_to_false_falls(run):
@@ -82,50 +87,47 @@ def without_faults(run):
     lost, priced = lost_to_false_falls(run), run.universe.is_open[1:]
     excess = (run.result.excess - lost).groupby(priced.cumsum() - priced).sum()
     ratio = volatility(excess) / run.summary.loc["all", "predicted_tracking_error"]
-    return {"lost to false falls": annual_return(lost), "IR": information_ratio(excess), "TE/predicted": ratio}
+    return {
+        "lost to false falls": annual_return(lost),
+        "IR without faults": information_ratio(excess),
+        "TE/predicted without faults": ratio,
+    }
 
 
-def mean_and_spread(name, rows):
-    table = pd.DataFrame(rows)
-    found = {name: table.mean(), f"  {name}: spread of {len(table)}": table.std()}
-    return dict(list(found.items())[: len(table)])
+def details(run, mandate):
+    """The ratio by year, the attribution, and the checks of both the limits and the attribution."""
+    parts = run.attribution.parts
+    return (
+        {"rebalances": len(run.targets)}
+        | {f"IR in {year}": ratio for year, ratio in run.summary["information_ratio"].drop("all").items()}
+        | {f"from {name}": annual_return(part) for name, part in parts.items()}
+        | without_faults(run)
+        | {
+            "attribution's largest gap": (parts.sum(axis=1) - run.result.excess).abs().max(),
+            "largest breach": breaches(run.universe, run.weights, mandate.limits).max(axis=None),
+            "relaxed rebalances": (run.targets["relaxation"] != "").sum(),
+        }
+    )
 
 
-def spread(rows):
-    """Each column's mean, with its deviation over the rows if there are several."""
-    table = pd.DataFrame(rows)
-    return ", ".join(f"{name} {x.mean():.4f}" + f" ± {x.std():.4f}" * (len(x) > 1) for name, x in table.items())
-
-
-def show(index, signals, provider, options, arguments):
+def measure(index, predictions, options, weekly=1, random=2):
+    """For each kind of portfolio, a table with a line for each of its runs."""
+    provider = Provider()
+    signals = [Signal.of(scores, provider) for scores in predictions]
+    if not all(signal.days.equals(signals[0].days) for signal in signals):
+        raise DataError("The sources score different days. Give runs of one workflow.")
     mandate = Mandate.of({"benchmark": index, "tracking_error": TRACKING_ERRORS[index]} | options)
     universe = Universe(provider, enhanced_days(provider, signals[0]), mandate)
     monthly = [enhance(universe, signal, mandate) for signal in signals]
-    every_week = replace(mandate, rebalance="weekly")
-    weekly = [figures(enhance(universe, signal, every_week)) for signal in signals[: arguments.weekly]]
-    scored, seeds = np.isfinite(signals[0].scores), range(arguments.random)
-    noises = (np.where(scored, np.random.default_rng(seed).random(scored.shape), np.nan) for seed in seeds)
-    chance = [figures(enhance(universe, replace(signals[0], scores=noise), mandate)) for noise in noises]
-    held, held_by_year, held_over_total = holding_the_benchmark(monthly[0])
-
-    rows = mean_and_spread("monthly", list(map(figures, monthly)))
-    if 0 < len(weekly) < len(monthly):
-        rows |= mean_and_spread("monthly, the weekly's files", list(map(figures, monthly[: len(weekly)])))
-    rows |= mean_and_spread("weekly", weekly) | {"benchmark weights": held} | mean_and_spread("random scores", chance)
-    days, simulated = monthly[0].report.index, ", SIMULATED data" * provider.simulated
-    print(f"\n{index}, {days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}, {len(monthly[0].targets)} rebalances{simulated}")
-    print(pd.DataFrame(rows).T[list(COLUMNS.values())].to_string(na_rep=""))
-    years = sum(run.summary[list(COLUMNS)] for run in monthly) / len(monthly)
-    print(f"\nMonthly, by year\n{years.rename(columns=COLUMNS)}")
-    print(f"\nBenchmark weights: TE by year {held_by_year.round(4).to_dict()}", end="; ")
-    print(f"against total return {held_over_total:.4f}")
-    print(f"Attribution, a year: {spread(run.attribution.parts.apply(annual_return) for run in monthly)}")
-    gap = max((run.attribution.parts.sum(axis=1) - run.result.excess).abs().max() for run in monthly)
-    print(f"Largest daily gap between its sum and the excess: {gap:.1e}")
-    worst = pd.concat(breaches(universe, run.weights, mandate.limits) for run in monthly).max()
-    print(f"Independent check, largest breach: {worst.max():.1e} ({worst.idxmax()})", end="; ")
-    print(f"rebalances with a relaxed limit: {sum((run.targets['relaxation'] != '').sum() for run in monthly)}")
-    print(f"Without the data's faults: {spread(map(without_faults, monthly))}", flush=True)
+    every_week, scored = replace(mandate, rebalance="weekly"), np.isfinite(signals[0].scores)
+    noises = (np.where(scored, np.random.default_rng(seed).random(scored.shape), np.nan) for seed in range(random))
+    lines = {
+        "monthly": [figures(run) | details(run, mandate) for run in monthly],
+        "weekly": [figures(enhance(universe, signal, every_week)) for signal in signals[:weekly]],
+        "benchmark weights": [holding_the_benchmark(monthly[0])],
+        "random scores": [figures(enhance(universe, replace(signals[0], scores=noise), mandate)) for noise in noises],
+    }
+    return {kind: pd.DataFrame(found) for kind, found in lines.items() if found}
 
 
 def main():
@@ -139,12 +141,11 @@ def main():
     options = {name: json.loads(value) for name, value in (pair.split("=", 1) for pair in arguments.set)}
     if unknown := options.keys() - set(OPTIONS):
         parser.error(f"unknown option {min(unknown)}")
-    signals = [Signal.of(load(source), provider) for source in arguments.sources]
-    if not all(signal.days.equals(signals[0].days) for signal in signals):
-        parser.error("the sources score different days")
-    pd.set_option("display.float_format", "{:.4f}".format, "display.width", 200, "display.max_columns", None)
+    predictions = list(map(load, arguments.sources))
     for index in arguments.index:
-        show(index, signals, provider, options, arguments)
+        for kind, table in measure(index, predictions, options, arguments.weekly, arguments.random).items():
+            print(f"\n{index}, {kind}: {len(table)} runs{', SIMULATED data' * provider.simulated}")
+            print(table.agg(["mean", "std"]).T.to_string(float_format="{:.4g}".format, na_rep=""), flush=True)
 
 
 if __name__ == "__main__":
