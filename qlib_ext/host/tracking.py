@@ -50,6 +50,19 @@ class ExpManager(MLflowExpManager):
             commands = ", ".join(f'"qlib-ext data import {kind} FILE"' for kind in lacking)
             raise DataError(f"This workflow needs side data that {self.provider.root} lacks. Run {commands}.")
 
+    def get_exp(
+        self,
+        *,
+        experiment_id: str | None = None,
+        experiment_name: str | None = None,
+        create: bool = True,
+        start: bool = False,
+    ) -> MLflowExperiment:
+        """Stock models log through ``R``, which starts a run if there is none. That run is to be ours too."""
+        if start and create and self.active_experiment is None:
+            return self.start_exp(experiment_id=experiment_id, experiment_name=experiment_name)
+        return super().get_exp(experiment_id=experiment_id, experiment_name=experiment_name, create=create, start=start)
+
     def _start_exp(
         self,
         *,
