@@ -11,13 +11,13 @@ from qlib_ext.data.provider import Provider
 from qlib_ext.data.writer import new_provider
 from qlib_ext.errors import DataError
 
-COPIED = ("calendars", "instruments", "side")
+COPIED = ("calendars", "instruments", "financial", "side")
 
 
 def repair(source: str | Path, dest: str | Path) -> tuple[Correction, ...]:
     """Write what ``Provider`` serves from ``source`` to a new or empty folder, and return what that corrected.
 
-    Calendars, markets, side data and other frequencies are copied as they are. Qlib's caches are left behind.
+    Calendars, markets, financials, side data and other frequencies are copied as they are; Qlib's caches are not.
     """
     provider = Provider(source)
     if Path(dest).expanduser().resolve().is_relative_to(provider.root.resolve()):

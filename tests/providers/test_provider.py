@@ -141,6 +141,8 @@ def test_a_repaired_copy_gives_the_same_bits_and_needs_no_correction(tmp_path, s
     source = spoil(small(tmp_path / "data"), **EVERY_FAULT)
     (source / "features" / "SH600000" / "close.1min.bin").write_bytes(b"minutes")
     (source / "calendars" / "day_future.txt").write_text("2031-01-02\n")
+    (source / "financial" / "sh600000").mkdir(parents=True)
+    (source / "financial" / "sh600000" / "roewa_q.data").write_bytes(b"point in time")
     before = contents(source)
 
     dest = tmp_path / "repaired"
