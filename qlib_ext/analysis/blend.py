@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import nnls
 
-from qlib_ext.analysis.ic import centred, ranks
+from qlib_ext.analysis.ic import ranks, z_scores
 from qlib_ext.errors import DataError
 
 # Keeps the weights unique, and even, where signals are the same.
@@ -42,6 +42,4 @@ def blend_weights(signals: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarr
 def _standard(values: np.ndarray, among: np.ndarray) -> np.ndarray:
     """Each day's ranks ``among`` some stocks, with mean 0 and variance 1; 0 without a value and on a constant day."""
     present = among & np.isfinite(values)
-    deviations = centred(ranks(np.where(present, values, np.nan)), present)
-    spread = np.sqrt((deviations**2).sum(axis=1, keepdims=True) / present.sum(axis=1, keepdims=True).clip(1))
-    return deviations / np.where(spread > 0, spread, 1)
+    return z_scores(ranks(np.where(present, values, np.nan)), present)

@@ -9,14 +9,13 @@ import pandas as pd
 
 from qlib_ext.analysis import ic_tables
 from qlib_ext.analysis.groups import GroupTest
-from qlib_ext.analysis.ic import rank_ic
 from qlib_ext.analysis.labels import LONGEST_RECOGNISED, Label
 from qlib_ext.analysis.options import FactorOptions, Price, Schedule
-from qlib_ext.analysis.performance import mean
 from qlib_ext.analysis.precision import precision_table
 from qlib_ext.analysis.prices import Prices
 from qlib_ext.analysis.signal import Predictions, Signal
-from qlib_ext.analysis.styles import neutralise, standardise, styles
+from qlib_ext.analysis.style_tables import style_tables
+from qlib_ext.analysis.styles import Styles
 from qlib_ext.analysis.universes import industries, universes
 from qlib_ext.data.panel import shift
 from qlib_ext.data.provider import Provider, is_index
@@ -152,25 +151,9 @@ class Factor:
         }
 
     def _style_tables(self) -> Tables:
-        scores, scored = self.signal.scores, np.isfinite(self.signal.scores)
-        rows, exposures = {}, []
-        for name, values in styles(self.provider, self.signal.stocks, self.signal.days, scored):
-            if known := np.count_nonzero(np.isfinite(values)):
-                rows[name] = {"correlation": mean(rank_ic(scores, values)), "coverage": known / scored.sum()}
-                exposures.append(standardise(values))
-        fits: dict[str, tuple[list[np.ndarray], np.ndarray | None]] = {"styles": (exposures, None)} if exposures else {}
-        if self._industries is not None:
-            fits |= {"industries": ([], self._industries[0]), "styles and industries": (exposures, self._industries[0])}
-        neutral = {
-            name: ic_tables.summarise(
-                ic_tables.daily_ic(neutralise(scores, *fit), self.label.values), self.label.horizon
-            )
-            for name, fit in fits.items()
-        }
-        return {
-            "styles": pd.DataFrame.from_dict(rows, orient="index").rename_axis("style"),
-            "neutral_ic": ic_tables.table(neutral, "without"),
-        }
+        styles = Styles(self.provider, self.signal.stocks, self.signal.days)
+        numbers = None if self._industries is None else self._industries[0]
+        return style_tables(self.signal.scores, self.label, styles, numbers)
 
     def _dropped(self, tradable: np.ndarray | None) -> pd.DataFrame:
         """The predictions' rows by the first cause that keeps each out of the IC. They sum to all rows."""

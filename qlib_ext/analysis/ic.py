@@ -6,11 +6,13 @@ import numpy as np
 
 # Work on a few rows at a time: temporaries then stay in the cache and are never faulted in afresh.
 BLOCK_CELLS = 1 << 16
+# For work with a fixed cost for each block, whose temporaries need only be small beside the whole.
+LARGE_BLOCK_CELLS = 1 << 20
 
 
-def blocks(values: np.ndarray) -> Iterator[slice]:
-    """Runs of rows that are small enough to stay in the cache."""
-    step = max(BLOCK_CELLS // max(values.shape[-1], 1), 1)
+def blocks(values: np.ndarray, cells: int | None = None) -> Iterator[slice]:
+    """Runs of rows of about so many ``cells``; by default, few enough to stay in the cache."""
+    step = max((cells or BLOCK_CELLS) // max(values.shape[-1], 1), 1)
     return (slice(start, start + step) for start in range(0, len(values), step))
 
 
@@ -26,6 +28,12 @@ def ranks(values: np.ndarray) -> np.ndarray:
         for block in blocks(rows):
             ranked[block] = _rank_block(rows[block], rows[block] == rows[block], dtype(np.nan))
     return result
+
+
+def best_first(scores: np.ndarray) -> np.ndarray:
+    """For a block of days, the stocks from the highest score down. Ties, and those with none, go in their own order."""
+    order = _sort(-scores, scores == scores)[0].reshape(scores.shape)
+    return order - np.arange(len(scores))[:, None] * scores.shape[1]
 
 
 def ic(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -71,6 +79,13 @@ def centred(values: np.ndarray, present: np.ndarray) -> np.ndarray:
     return result
 
 
+def z_scores(values: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """``centred``, with variance 1 over each day's ``present`` stocks; 0 on a constant day."""
+    distances = centred(values, present)
+    variance = (distances**2).sum(axis=1, keepdims=True) / np.maximum(present.sum(axis=1, keepdims=True), 1)
+    return distances / np.sqrt(np.where(variance > 0, variance, 1))
+
+
 def _dot(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return (x[:, None] @ y[:, :, None])[:, 0, 0]
 
@@ -97,7 +112,7 @@ def _rank_block(values: np.ndarray, present: np.ndarray, fill: np.floating) -> n
 def _sort(values: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Indices into the flattened block that sort each row, and integers in that order that compare as the values do.
 
-    The cells that are not ``present`` come last, with the largest integer.
+    The sort is stable. The cells that are not ``present`` come last, with the largest integer.
     """
     floats = np.add(values, 0, dtype=np.float32 if values.dtype == np.float32 else np.float64, order="C")  # -0 is 0
     keys, bits = floats.view(f"i{floats.itemsize}"), 8 * floats.itemsize
@@ -114,6 +129,6 @@ def _sort(values: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarr
     ordered = keys.take(words)
     # The index took the place of a float64's last bits, and now and then they decide.
     if bits == 64 and (ordered[:, 1:] < ordered[:, :-1]).any():
-        words = keys.argsort(axis=1) + cells[:, :1]
+        words = keys.argsort(axis=1, kind="stable") + cells[:, :1]
         ordered = keys.take(words)
     return words.ravel(), ordered

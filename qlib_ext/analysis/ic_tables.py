@@ -39,9 +39,11 @@ def by_horizon(scores: np.ndarray, close: np.ndarray, horizons: Sequence[int]) -
     """Against the tradable return of each number of days; ``last_day_rank_ic`` is against the last of them alone."""
     rows = {}
     for horizon in sorted(set(horizons)):
-        rows[horizon] = summarise(daily_ic(scores, forward_returns(close, horizon)[: len(scores)]), horizon)
-        last_day = forward_returns(close, 1, lag=horizon)[: len(scores)]
-        rows[horizon]["last_day_rank_ic"] = mean(rank_ic(scores, last_day))
+        row = summarise(daily_ic(scores, forward_returns(close, horizon)[: len(scores)]), horizon)
+        last_day = row["rank_ic"]
+        if horizon > 1:
+            last_day = mean(rank_ic(scores, forward_returns(close, 1, lag=horizon)[: len(scores)]))
+        rows[horizon] = row | {"last_day_rank_ic": last_day}
     return table(rows, "horizon")
 
 

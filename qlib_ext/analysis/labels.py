@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from qlib_ext.analysis.ic import rank_ic
-from qlib_ext.data.panel import shift
 
 # A run's own label is compared with the returns of up to this many days, on a sample of its days and stocks.
 LONGEST_RECOGNISED = 130
@@ -63,8 +62,11 @@ class Label:
 
 def forward_returns(close: np.ndarray, horizon: int, lag: int = 1) -> np.ndarray:
     """Qlib's label: the return over ``horizon`` days from the close ``lag`` days on; NaN if either close is missing."""
+    returns, ends = np.full_like(close, np.nan), close[lag + horizon :]
     with np.errstate(divide="ignore", invalid="ignore"):
-        return shift(close, -lag - horizon) / shift(close, -lag) - 1
+        np.divide(ends, close[lag:][: len(ends)], out=returns[: len(ends)])
+    returns -= 1
+    return returns
 
 
 def _best_match(values: np.ndarray, prices: np.ndarray) -> tuple[float, int, int]:

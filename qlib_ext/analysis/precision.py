@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from qlib_ext.analysis.ic import blocks, ranks
+from qlib_ext.analysis.ic import best_first, blocks
 from qlib_ext.analysis.performance import mean, standard_error
 
 
@@ -39,11 +39,7 @@ def precision_table(scores: np.ndarray, labels: np.ndarray, top: Sequence[int], 
 def _best(scores: np.ndarray, labels: np.ndarray, k: int) -> tuple[np.ndarray, ...]:
     """Whether each of the k best-scored stocks rose, and its label's place; each day's count of stocks and risers."""
     both = np.isfinite(scores) & np.isfinite(labels)
-    width = scores.shape[1]
-    # Ranks are at least a half apart, so adding less than that breaks their ties and nothing else.
-    keys = np.nan_to_num(ranks(np.where(both, -scores, np.nan)), nan=width + 1) + np.arange(width) / (2 * width)
-    best = keys.argpartition(k - 1, axis=1)[:, :k]
-    best = np.take_along_axis(best, np.take_along_axis(keys, best, axis=1).argsort(axis=1), axis=1)
+    best = best_first(np.where(both, scores, np.nan))[:, :k]
     losses = np.where(both, -labels, np.inf)
     chosen = np.take_along_axis(losses, best, axis=1)
     places = np.array([day.searchsorted(own) for day, own in zip(np.sort(losses, axis=1), chosen, strict=True)]) + 1

@@ -1,5 +1,6 @@
 """The prices at which test portfolios trade and are valued."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -7,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from qlib_ext.analysis.options import Price
-from qlib_ext.data.panel import shift
 from qlib_ext.data.provider import Provider
 
 BAR = ("open", "high", "low", "close")
@@ -42,25 +42,43 @@ class Prices:
     def read(cls, provider: Provider, stocks: pd.Index, days: pd.DatetimeIndex, price: Price) -> "Prices":
         """Prices under which a trade is blocked only by a suspension, or by a whole day spent at a limit."""
         panel = provider.read(stocks, dict.fromkeys([*BAR, price]), days)
-        traded = np.isfinite(panel["close"]) & (panel["close"] > 0)
-        close = np.where(traded, panel["close"], np.nan)
+        close = positive(panel["close"])
+        traded, mark = np.isfinite(close), carried(close)
         deal, description = panel[price], f"next day's {price}"
         if price == "vwap":
-            # Some providers adjust every price but the vwap, which then lies outside the day's range.
-            usable = (deal > 0) & ~(deal > panel["high"] * ROUNDING) & ~(deal < panel["low"] / ROUNDING)
-            deal = np.where(usable, deal, sum(panel[field] for field in BAR) / 4)
-            if not usable.any():
-                description = f"next day's {STAND_IN}, standing in for vwap, which the data lacks"
-            elif (lacking := (traded & ~usable).sum() / traded.sum()) > 0:
-                description += f", or {STAND_IN} on the {lacking:.1%} of bars where it is missing or out of range"
-        mark = carried(close)
-        move = np.where(panel["high"] == panel["low"], close / shift(mark, 1) - 1, 0)
-        buy, sell = traded & ~(move > LOCKED), (traded & ~(move < -LOCKED)) | ~panel.listed
-        return cls(days, close, mark, np.where(traded & (deal > 0), deal, mark), buy, sell, description)
+            deal, description = usable_vwap(panel.fields)
+        locked = np.nonzero(panel["high"][1:] == panel["low"][1:])
+        move, buy, sell = close[1:][locked] / mark[:-1][locked] - 1, traded.copy(), traded.copy()
+        buy[1:][locked] &= ~(move > LOCKED)
+        sell[1:][locked] &= ~(move < -LOCKED)
+        return cls(days, close, mark, np.where(traded & (deal > 0), deal, mark), buy, sell | ~panel.listed, description)
 
     def restricted(self, buy: np.ndarray, sell: np.ndarray) -> "Prices":
         """The same, with trades in stocks that have a price also blocked where these masks are False."""
         return replace(self, buy=self.buy & buy, sell=self.sell & (sell | np.isnan(self.close)))
+
+
+def usable_vwap(bars: Mapping[str, np.ndarray]) -> tuple[np.ndarray, str]:
+    """From ``BAR``'s fields and ``vwap``: the vwap, or ``STAND_IN`` where it is unusable, and that in words."""
+    vwap, traded = bars["vwap"], bars["close"] > 0
+    # Some providers adjust every price but the vwap, which then lies outside the day's range.
+    usable = (vwap > 0) & ~(vwap > bars["high"] * ROUNDING) & ~(vwap < bars["low"] / ROUNDING)
+    prices = bars["open"] + bars["high"] + bars["low"] + bars["close"]
+    prices /= 4
+    np.copyto(prices, vwap, where=usable)
+    description = "next day's vwap"
+    if not usable.any():
+        description = f"next day's {STAND_IN}, standing in for vwap, which the data lacks"
+    elif lacking := np.count_nonzero(traded & ~usable):
+        share = lacking / np.count_nonzero(traded)
+        description += f", or {STAND_IN} on the {share:.1%} of bars where it is missing or out of range"
+    return prices, description
+
+
+def positive(prices: np.ndarray) -> np.ndarray:
+    """NaN for what is no price: some vendors write 0 for a missing one. Sound prices are returned, not copied."""
+    unsound = (prices <= 0) | np.isinf(prices)
+    return np.where(unsound, np.float32("nan"), prices) if unsound.any() else prices
 
 
 def carried(values: np.ndarray, limit: float = np.inf) -> np.ndarray:

@@ -14,6 +14,7 @@ from qlib_ext.errors import DataError
 logger = logging.getLogger(__name__)
 
 MAX_CELLS = 50_000_000
+BYTES_A_CELL = 100  # at the peak of a study or a backtest
 
 Predictions: TypeAlias = pd.Series | pd.DataFrame
 
@@ -54,11 +55,7 @@ class Signal:
             )
         _check_stocks(stocks, provider)
         span, codes = provider.days(days.min(), days.max()).rename("datetime"), stocks.unique().sort_values()
-        if len(span) * len(codes) > MAX_CELLS:
-            raise DataError(
-                f"The predictions span {len(span):,} days and {len(codes):,} stocks, over the limit of "
-                f"{MAX_CELLS:,} stock-days. Evaluate a shorter period at a time."
-            )
+        check_size("The predictions span", len(span), len(codes))
         cells = _positions(span, days, day_of), _positions(codes, stocks, stock_of)
         scores, rows = _fill(values, cells, span, codes, "predictions")
         if np.isnan(scores).all():
@@ -86,6 +83,15 @@ class Signal:
         row, column = _positions(self.days, days, day_of), _positions(self.stocks, stocks, stock_of)
         inside = (row >= 0) & (column >= 0)
         return _fill(values[inside], (row[inside], column[inside]), self.days, self.stocks, "labels")[0]
+
+
+def check_size(subject: str, days: int, stocks: int) -> None:
+    """Refuse a grid of more than ``MAX_CELLS``, before anything is read for it."""
+    if days * stocks > MAX_CELLS:
+        raise DataError(
+            f"{subject} {days:,} days and {stocks:,} stocks, over the limit of {MAX_CELLS:,} stock-days: that would "
+            f"take about {days * stocks * BYTES_A_CELL / 1e9:.1f} GB. Evaluate a shorter period at a time."
+        )
 
 
 def _parts(table: Predictions, what: str) -> tuple[np.ndarray, np.ndarray, pd.DatetimeIndex, np.ndarray, pd.Index]:

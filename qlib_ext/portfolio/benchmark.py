@@ -31,7 +31,7 @@ def price_returns(provider: Provider, benchmark: Benchmark, days: pd.DatetimeInd
 
     codes = [benchmark] if isinstance(benchmark, str) else [str(code) for code in np.atleast_1d(np.array(benchmark))]
     quotes = Quotes(provider, codes, provider.days(days[0], days[-1], before=1))
-    close = quotes["close"]
+    close = quotes.close
     known = ~np.isnan(close[-len(days) :])
     absent = [code for code in codes if not len(provider.series(code, "close")[1])]
     _check_cover(", ".join(absent or codes), known.any(1) & (not absent), days, provider)
@@ -100,11 +100,10 @@ def _drifted(
     rows = rows[rows["base"].isin(bases)]
     rows = rows[rows["known"] == rows.groupby("base")["known"].transform("max")]
     quotes = Quotes(provider, rows["stock"].unique(), provider.calendar[bases[0] : last + 1])
-    prices = np.where(np.isnan(quotes["close"]), quotes.previous_close, quotes["close"]).astype(float)
     for (base, members), following in zip(rows.groupby("base"), [*bases[1:], last], strict=True):
         end = min(following, provider.calendar.searchsorted(provider.calendar[base] + WEIGHTS_LAST, "right") - 1)
-        stretch = prices[base - bases[0] : end - bases[0] + 1, quotes.stocks.get_indexer(members["stock"])]
-        weights, priced = members["weight"].to_numpy(), stretch[0] > 0
+        stretch = quotes.mark[base - bases[0] : end - bases[0] + 1, quotes.stocks.get_indexer(members["stock"])]
+        weights, priced = members["weight"].to_numpy(float), stretch[0] > 0
         if weights[priced].sum() >= MIN_WEIGHT_COVERED:
             yield base, members[priced], stretch[:, priced] * (weights[priced] / stretch[0, priced])
 

@@ -53,8 +53,8 @@ def qlib_market(quotes: Quotes, rules: QlibRules, quoted: np.ndarray, has_lots: 
         state[quotes["change"] <= -threshold] = Cause.LIMIT_DOWN
     state[np.isnan(close)] = Cause.SUSPENDED
     lot = np.full(len(quotes.stocks), float(rules.trade_unit or 0) if has_lots else 0.0)
-    buy, sell = (_plain(quotes.price(field)) for field in deal_fields(rules.deal_price))
-    volume, factor = _plain(quotes["volume"]), _plain(quotes["factor"])
+    buy, sell = _deal_prices(quotes, rules)
+    close, volume, factor = _plain(close), _plain(quotes["volume"]), _plain(quotes["factor"])
     return Market(close, buy, sell, state, state, volume, factor, lot, lot, 0.1, bool(rules.forbid_all_trade_at_limit))
 
 
@@ -63,12 +63,12 @@ def exchange_market(quotes: Quotes, rules: ExchangeRules) -> Market:
     state = {field: states(quotes, field) for field in set(fields)}
     factor = quotes["factor"]
     if quotes.traded_close is not None:
-        factor = np.where(quotes.traded_close > 0, quotes["close"] / quotes.traded_close, factor)
-    least_lot, lot_step = lots(quotes.stocks)
+        factor = np.where(quotes.traded_close > 0, quotes.close / quotes.traded_close, factor)
+    (least_lot, lot_step), (buy, sell) = lots(quotes.stocks), _deal_prices(quotes, rules)
     return Market(
-        close=_plain(quotes["close"]),
-        buy_price=_plain(quotes.price(fields[0])),
-        sell_price=_plain(quotes.price(fields[1])),
+        close=_plain(quotes.close),
+        buy_price=buy,
+        sell_price=sell,
         buy_state=state[fields[0]],
         sell_state=state[fields[1]],
         volume=_plain(quotes["volume"]),
@@ -115,6 +115,14 @@ def _known(series: Series, first: int, stop: int) -> np.ndarray:
     return ~np.isnan(values)
 
 
+def _deal_prices(quotes: Quotes, rules: QlibRules | ExchangeRules) -> tuple[np.ndarray, np.ndarray]:
+    buy, sell = deal_fields(rules.deal_price)
+    prices = {field: _plain(quotes.price(field)) for field in {buy, sell}}
+    return prices[buy], prices[sell]
+
+
 def _plain(values: np.ndarray) -> np.ndarray:
-    """Numba compiles again for each layout and for read-only arrays, so give it one kind."""
-    return np.require(values, np.float32, ["C", "W"])
+    """Numba compiles again for each kind of array, so give it one: read-only, as a provider's are without a copy."""
+    view = np.ascontiguousarray(values, np.float32).view()
+    view.flags.writeable = False
+    return view

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from qlib_ext.analysis.prices import carried, positive
 from qlib_ext.data.caps import traded_prices
 from qlib_ext.data.provider import Provider
 from qlib_ext.data.side import SideStore
@@ -17,7 +18,7 @@ GONE = pd.Timedelta(days=90)
 
 
 class Quotes:
-    """``(day, stock)`` arrays for some stocks and consecutive days. Each is read on first use, then kept."""
+    """``(day, stock)`` arrays for some stocks and consecutive days. What is read from files is kept."""
 
     def __init__(self, provider: Provider, stocks: Sequence[str] | pd.Index, days: pd.DatetimeIndex) -> None:
         self.provider = provider
@@ -33,23 +34,34 @@ class Quotes:
 
     def price(self, field: str) -> np.ndarray:
         """The price to trade at: ``field``, or the close where that is missing, as in Qlib."""
+        if field == "close":
+            return self["close"]
         if field not in USUAL_PRICES and np.isnan(self[field]).all():
             raise ConfigError(f'{self.provider.root} has no price "{field}". Trade at: {", ".join(USUAL_PRICES)}.')
         return np.where(self[field] > 1e-8, self[field], self["close"])
 
     @cached_property
-    def previous_close(self) -> np.ndarray:
-        """The last close before each day, however long ago; NaN up to a stock's first."""
-        closes = np.vstack([self._lives["last_close"].to_numpy(np.float32), self["close"][:-1]])
-        return pd.DataFrame(closes).ffill().to_numpy()
+    def close(self) -> np.ndarray:
+        """The field ``close``, with NaN for a 0."""
+        return positive(self["close"])
 
-    @cached_property
+    @property
+    def mark(self) -> np.ndarray:
+        """The last close so far, however long ago; NaN before a stock's first."""
+        return self._marks[1:]
+
+    @property
+    def previous_close(self) -> np.ndarray:
+        """The ``mark`` of the day before."""
+        return self._marks[:-1]
+
+    @property
     def age(self) -> np.ndarray:
         """Trading days since listing, from 0. A stock that trades on the calendar's first day counts as old."""
         first = self._lives["first"].to_numpy(np.int32)
-        return self._positions[:, None] - np.where(first == 0, -len(self.provider.calendar), first)
+        return self._positions[:, None] - np.where(first == 0, np.int32(-len(self.provider.calendar)), first)
 
-    @cached_property
+    @property
     def delisted(self) -> np.ndarray:
         """True after a stock's last day on file, if it is ``GONE``. A suspension, however long, is not a delisting."""
         stop, calendar = self._lives["stop"].to_numpy(), self.provider.calendar
@@ -73,6 +85,10 @@ class Quotes:
         return traded_prices(self.provider, self.stocks, self.days)
 
     @cached_property
+    def _marks(self) -> np.ndarray:
+        return carried(np.vstack([self._lives["last_close"].to_numpy(np.float32), self.close]))
+
+    @cached_property
     def _positions(self) -> np.ndarray:
         return np.arange(len(self.days), dtype=np.int32) + self.provider.calendar.get_loc(self.days[0])
 
@@ -82,7 +98,7 @@ class Quotes:
         lives = []
         for stock in self.stocks.tolist():
             start, closes = self.provider.series(stock, "close")
-            traded = np.flatnonzero(np.isfinite(closes))
+            traded = np.flatnonzero(closes > 0)
             earlier = traded[: traded.searchsorted(self._positions[0] - start)]
             first = start + traded[0] if len(traded) else 0
             stop = start + len(closes) if len(traded) else len(self.provider.calendar)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -85,3 +86,8 @@ def daily_report(rows: np.ndarray, account: float, bench: np.ndarray, days: pd.D
         "bench": bench,
     }
     return pd.DataFrame(columns, days)
+
+
+def by_day(rows: np.ndarray, n_days: int) -> list[slice]:
+    """Where each day lies in the kernel's ``ORDER`` or ``HOLDING`` rows."""
+    return [slice(*edges) for edges in pairwise(rows["day"].searchsorted(np.arange(n_days + 1)).tolist())]

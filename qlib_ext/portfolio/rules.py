@@ -7,6 +7,8 @@ from enum import IntEnum
 import numpy as np
 import pandas as pd
 
+from qlib_ext.analysis.ic import LARGE_BLOCK_CELLS, blocks
+from qlib_ext.analysis.prices import positive
 from qlib_ext.data.boards import price_limits
 from qlib_ext.data.provider import Provider
 from qlib_ext.portfolio.quotes import Quotes
@@ -53,23 +55,19 @@ def tradable(
 
 def states(quotes: Quotes, field: str) -> np.ndarray:
     """Each cell's ``Cause``, as int8, for a trade at the price ``field``: none, a limit, suspended or delisted."""
-    price, previous = quotes.price(field), _positive(quotes.previous_close)
-    move = price / previous - 1
-    # The exchange rounds the limit price to a fen, so the move can fall short of the limit by half of one.
-    traded = quotes.traded_close
-    tick = np.nan if traded is None else HALF_TICK * quotes["close"] / (_positive(traded) * previous)
-    slack = np.nan_to_num(tick, nan=HALF_TICK / CHEAP_PRICE) + ADJUSTMENT_NOISE
-    reached = np.abs(move) >= price_limits(quotes.days, quotes.stocks, quotes.age, quotes.st) - slack
-
-    state = np.zeros(price.shape, np.int8)
-    # A price that others beat that day was not the limit.
-    state[reached & (move > 0) & ~(quotes["high"] > price * 1.00002)] = Cause.LIMIT_UP
-    state[reached & (move < 0) & ~(quotes["low"] < price * 0.99998)] = Cause.LIMIT_DOWN
-    state[~(quotes["close"] > 0) | (quotes["volume"] == 0)] = Cause.SUSPENDED
+    price, age, state = quotes.price(field), quotes.age, np.zeros(quotes.close.shape, np.int8)
+    for days in blocks(state, LARGE_BLOCK_CELLS):
+        close, previous, st = quotes.close[days], quotes.previous_close[days], quotes.st
+        move = price[days] / previous - 1
+        # The exchange rounds the limit price to a fen, so the move can fall short of the limit by half of one.
+        traded = quotes.traded_close
+        tick = np.nan if traded is None else HALF_TICK * close / (positive(traded[days]) * previous)
+        slack = np.where(np.isnan(tick), HALF_TICK / CHEAP_PRICE, tick) + ADJUSTMENT_NOISE
+        limits = price_limits(quotes.days[days], quotes.stocks, age[days], None if st is None else st[days])
+        reached = np.abs(move) >= limits - slack
+        # A price that others beat that day was not the limit.
+        state[days][reached & (move > 0) & ~(quotes["high"][days] > price[days] * 1.00002)] = Cause.LIMIT_UP
+        state[days][reached & (move < 0) & ~(quotes["low"][days] < price[days] * 0.99998)] = Cause.LIMIT_DOWN
+        state[days][np.isnan(close) | (quotes["volume"][days] == 0)] = Cause.SUSPENDED
     state[quotes.delisted] = Cause.DELISTED
     return state
-
-
-def _positive(prices: np.ndarray) -> np.ndarray:
-    """Some vendors write 0 for a missing price."""
-    return np.where(prices > 0, prices, np.float32("nan"))

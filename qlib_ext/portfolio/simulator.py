@@ -1,12 +1,14 @@
 """TopK-dropout on quotes that are loaded once."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
 
 from qlib_ext.analysis.checks import check_number
-from qlib_ext.analysis.signal import Predictions, Signal
+from qlib_ext.analysis.ic import best_first, blocks
+from qlib_ext.analysis.signal import Predictions, Signal, check_size
 from qlib_ext.data.provider import Day, Provider, is_index
 from qlib_ext.errors import ConfigError, DataError
 from qlib_ext.portfolio import kernel
@@ -42,12 +44,14 @@ class Simulator:
     ) -> None:
         self.signal = Signal.of(scores, provider)
         self.days = trading_days(provider, self.signal, start, end)
+        check_size("The backtest spans", len(self.days), len(self.signal.stocks))
         self.quotes = Quotes(provider, self.signal.stocks, self.days)
         self.indices = is_index(self.signal.stocks)
         self._qlib_bench, self._bench = price_returns(provider, benchmark, self.days)
         self._ranked, self.scored = self._rank(self.signal)
-        self._universe = lru_cache(MARKETS_KEPT)(lambda codes: qlib_universe(self.quotes, codes))
-        self._market = lru_cache(MARKETS_KEPT)(self._build_market)
+        # Neither refers to self: a cycle would keep all the quotes until Python's next full collection.
+        self._universe = lru_cache(MARKETS_KEPT)(partial(qlib_universe, self.quotes))
+        self._market = lru_cache(MARKETS_KEPT)(partial(_market, self.quotes, self._universe))
 
     def run(
         self,
@@ -73,12 +77,6 @@ class Simulator:
         """A symbol whose missing factor makes Qlib's protocol drop lots for all stocks, if there is one."""
         return self._universe(rules.codes)[1]
 
-    def _build_market(self, rules: QlibRules | ExchangeRules) -> Market:
-        if isinstance(rules, ExchangeRules):
-            return exchange_market(self.quotes, rules)
-        quoted, without_factor = self._universe(rules.codes)
-        return qlib_market(self.quotes, rules, quoted, has_lots=without_factor is None)
-
     def _rank(self, signal: Signal) -> tuple[np.ndarray, np.ndarray]:
         """For each day of trading, the stocks from best to worst, and which of them the predictions list."""
         calendar, columns = self.quotes.provider.calendar, self.quotes.stocks.get_indexer(signal.stocks)
@@ -98,7 +96,17 @@ class Simulator:
                 f"Change the backtest's start_time and end_time, or update the data, "
                 f"which ends on {calendar[-1]:%Y-%m-%d}."
             )
-        return np.argsort(-scores, axis=1, kind="stable").astype(np.int32), scored
+        ranked = np.empty(scores.shape, np.int32)
+        for block in blocks(scores):
+            ranked[block] = best_first(scores[block])
+        return ranked, scored
+
+
+def _market(quotes: Quotes, universe: Callable, rules: QlibRules | ExchangeRules) -> Market:
+    if isinstance(rules, ExchangeRules):
+        return exchange_market(quotes, rules)
+    quoted, without_factor = universe(rules.codes)
+    return qlib_market(quotes, rules, quoted, has_lots=without_factor is None)
 
 
 def trading_days(provider: Provider, signal: Signal, start: Day, end: Day) -> pd.DatetimeIndex:

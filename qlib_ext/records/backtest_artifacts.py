@@ -1,7 +1,6 @@
 """A simulated account as the objects that Qlib's backtest returns. They hold Qlib's and pandas' classes only."""
 
 from collections import OrderedDict
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ from qlib.backtest.position import Position
 from qlib.backtest.report import Indicator
 from qlib.utils.index_data import Index, SingleData
 
-from qlib_ext.portfolio.result import Result
+from qlib_ext.portfolio.result import Result, by_day
 
 
 def positions(result: Result) -> dict[pd.Timestamp, Position]:
@@ -22,7 +21,7 @@ def positions(result: Result) -> dict[pd.Timestamp, Position]:
         for amount, price, weight, count in zip(*columns, strict=True)
     ]
     history = {}
-    days = zip(report.index, report["cash"], report["account"], _by_day(rows, len(report)), strict=True)
+    days = zip(report.index, report["cash"], report["account"], by_day(rows, len(report)), strict=True)
     for day, cash, value, own in days:
         history[day] = position = Position(result.account)
         position.position.update(zip(codes[own], entries[own], strict=True), cash=cash, now_account_value=value)
@@ -54,7 +53,7 @@ def indicator(result: Result) -> Indicator:
     count = daily(None)
     with np.errstate(invalid="ignore"):
         # With one level of execution there is no price advantage, so "pa" and "pos" are 0 on any day with orders.
-        by_day = {
+        per_day = {
             "ffr": daily(np.nan_to_num(filled)) / daily(~np.isnan(filled)),
             "pa": 0 / count,
             "pos": 0 / count,
@@ -64,14 +63,10 @@ def indicator(result: Result) -> Indicator:
         }
 
     history = Indicator()
-    for row, (day, own) in enumerate(zip(result.report.index, _by_day(rows, len(count)), strict=True)):
+    for row, (day, own) in enumerate(zip(result.report.index, by_day(rows, len(count)), strict=True)):
         history.reset()
         index = Index(codes[own]) if codes[own] else []
         history.order_indicator.data.update({name: SingleData(data[own], index) for name, data in by_order.items()})
-        history.trade_indicator = OrderedDict((name, data[row].item()) for name, data in by_day.items())
+        history.trade_indicator = OrderedDict((name, data[row].item()) for name, data in per_day.items())
         history.record(day)
     return history
-
-
-def _by_day(rows: np.ndarray, n_days: int) -> list[slice]:
-    return [slice(*edges) for edges in pairwise(rows["day"].searchsorted(np.arange(n_days + 1)).tolist())]

@@ -202,3 +202,12 @@ def test_a_label_from_the_next_open_is_not_taken_for_an_untradable_one(predictio
     basis = study(predictions, provider, label=(last / first - 1).stack())["basis"]["value"]
 
     assert basis["span"] == span
+
+
+def test_a_large_study_is_worked_in_pieces_with_the_same_result(tables, predictions, provider, monkeypatch):
+    monkeypatch.setattr("qlib_ext.analysis.styles.STRETCH_CELLS", 5000)
+    monkeypatch.setattr("qlib_ext.portfolio.rules.LARGE_BLOCK_CELLS", 5000)
+    monkeypatch.setattr("qlib_ext.analysis.ic.BLOCK_CELLS", 10_000)
+
+    for name, table in study(predictions, provider).items():
+        pd.testing.assert_frame_equal(table, tables[name], atol=1e-6, obj=name)

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qlib_ext.analysis.styles import neutralise, standardise, styles
+from qlib_ext.analysis.styles import Styles, neutralise, standardise
 from qlib_ext.data.caps import market_caps
 from qlib_ext.data.provider import Provider
 
 
 def styles_of(provider, close, start, end):
     days = provider.days(start, end)
-    return dict(styles(provider, close.columns, days, close.loc[days].notna().to_numpy()))
+    return Styles(provider, close.columns, days).on(slice(0, len(days)), close.loc[days].notna().to_numpy())
 
 
 def test_each_style_is_its_definition(provider, close):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qlib_ext.analysis.styles import standardise, styles
+from qlib_ext.analysis.styles import Styles, standardise
 from qlib_ext.data.provider import Provider
 from qlib_ext.data.side import SideStore
 from qlib_ext.errors import ConfigError, DataError
@@ -35,7 +35,7 @@ def test_the_styles_are_those_of_the_factor_study(run, provider):
     universe = run.universe
     everyone = np.array([universe.model.exposures(day).weight > 0 for day in range(len(universe.days))])
 
-    raw = dict(styles(provider, universe.stocks, universe.days, everyone))
+    raw = Styles(provider, universe.stocks, universe.days).on(slice(0, len(everyone)), everyone)
 
     assert set(universe.model.styles) == set(STYLES)
     for name, values in zip(universe.model.styles, universe.model.exposures(30).styles, strict=True):
@@ -203,3 +203,16 @@ def test_a_supplied_model_is_not_read_before_its_date(run, enhanced, provider, t
 
     with pytest.raises(DataError, match="no risk model of 2016-12-30"):
         enhanced(provider, risk_model=tmp_path / "model")
+
+
+def test_a_large_model_is_worked_in_pieces_with_the_same_result(run, enhanced, provider, monkeypatch):
+    monkeypatch.setattr("qlib_ext.analysis.styles.STRETCH_CELLS", 10_000)
+
+    pd.testing.assert_frame_equal(enhanced(provider).attribution.exposures, run.attribution.exposures, atol=1e-5)
+
+
+def test_a_market_past_the_limit_is_refused_with_an_estimate(provider, monkeypatch):
+    monkeypatch.setattr("qlib_ext.analysis.signal.MAX_CELLS", 1000)
+
+    with pytest.raises(DataError, match=r"120 stocks, over the limit of 1,000 .* GB"):
+        Universe(provider, provider.days("2017-01-04", "2017-06-30"), Mandate())

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,6 +91,29 @@ def test_prices_that_end_just_before_the_data_does_are_a_suspension(tmp_path):
 
     assert held(result) == [[A]] * 3
     assert (result.report["account"] == 20_000).all()
+
+
+def test_a_close_of_zero_is_a_suspension_and_no_loss_under_the_exchanges_rules(tmp_path):
+    with np.errstate(divide="ignore"):
+        gap = simulator(tmp_path, {A: [10, 10, 0, 11, 11]}, {A: 1})
+
+    result = gap.run(ONE, FREE, ExchangeRules(), account=1000)
+
+    assert result.report["account"].tolist() == [1000, 1000, 1000, 1100, 1100]
+    assert gap.quotes.previous_close[3, 0] == 10
+
+
+def test_the_quotes_are_freed_with_the_simulator(tmp_path):
+    used = simulator(tmp_path, {A: [10, 10, 11]}, {A: 1})
+    used.run()
+    quotes = weakref.ref(used.quotes)
+
+    gc.disable()
+    try:
+        del used
+        assert quotes() is None
+    finally:
+        gc.enable()
 
 
 def test_a_volume_cap_spreads_a_sale_over_days(tmp_path):

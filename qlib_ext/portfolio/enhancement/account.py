@@ -10,6 +10,7 @@ from qlib_ext.portfolio.benchmark import price_returns
 from qlib_ext.portfolio.enhancement.options import Terms
 from qlib_ext.portfolio.enhancement.universe import Universe
 from qlib_ext.portfolio.market import exchange_market
+from qlib_ext.portfolio.options import TopK
 from qlib_ext.portfolio.result import Result, daily_report
 from qlib_ext.portfolio.rules import Cause
 
@@ -34,10 +35,9 @@ def opening_weights(universe: Universe, terms: Terms) -> np.ndarray:
 
 def trade(universe: Universe, policy: Policy, terms: Terms) -> Result:
     """Orders are sized at the close before they trade, and what a day does not fill is cancelled."""
-    costs, account, opening = terms.costs, terms.account, opening_weights(universe, terms)
+    account, opening = terms.account, opening_weights(universe, terms)
     market, days = exchange_market(universe.quotes, terms.rules), universe.days[1:]
-    fees = (float(fee) for fee in (costs.open_cost, costs.close_cost, costs.min_cost, costs.impact_cost))
-    plan = kernel.Plan(0, 0, 0.0, 1.0, False, *fees)
+    plan = kernel.Plan.of(TopK(), terms.costs)  # of which only the costs are read
     amounts = changes(opening, np.zeros(len(opening)), universe.mark[0].astype(float), account)
     ages, cash = np.zeros(len(opening), np.int32), 0.0 if opening.any() else float(account)
     totals, orders, holdings = np.zeros(len(days), kernel.DAY), [], []

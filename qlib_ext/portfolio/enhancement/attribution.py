@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from qlib_ext.portfolio.enhancement.universe import Universe
-from qlib_ext.portfolio.result import Result
+from qlib_ext.portfolio.result import Result, by_day
 
 
 @dataclass(frozen=True)
@@ -32,23 +32,22 @@ class Attribution:
 def attribute(universe: Universe, result: Result, opening: np.ndarray) -> Attribution:
     """No part is a remainder: each is worked out on its own, from ``opening`` weights, holdings, orders and prices."""
     model, report = universe.model, result.report
-    held = np.zeros(universe.weights.shape)
-    held[0] = opening
-    held[result.holding_rows["day"] + 1, result.holding_rows["stock"]] = result.holdings["weight"]
+    held, weights = opening, result.holdings["weight"].to_numpy()
     factors = [
         *(("style", str(name)) for name in model.styles),
         *(("industry", str(name)) for name in model.industries),
     ]
-    exposures, added = np.zeros((2, len(held), len(factors)))
-    specific, cash, total = np.zeros((3, len(held)))
+    exposures, added = np.zeros((2, len(universe.days), len(factors)))
+    specific, cash, total = np.zeros((3, len(universe.days)))
     exposures[0] = model.exposures(0).of(opening - universe.benchmark(0))
-    for day in range(1, len(held)):
+    for day, rows in enumerate(by_day(result.holding_rows, len(report)), 1):
         benchmark, returns = universe.benchmark(day - 1), universe.returns(day)
-        active, factor_returns = held[day - 1] - benchmark, np.nan_to_num(model.factor_returns(day))
+        active, factor_returns = held - benchmark, np.nan_to_num(model.factor_returns(day))
         added[day], cash[day] = exposures[day - 1] * factor_returns[1:], active.sum() * factor_returns[0]
         specific[day] = active @ (returns - model.exposures(day - 1).explained(factor_returns))
         total[day] = benchmark @ returns
-        exposures[day] = model.exposures(day).of(held[day] - universe.benchmark(day))
+        held = np.bincount(result.holding_rows["stock"][rows], weights[rows], len(held))
+        exposures[day] = model.exposures(day).of(held - universe.benchmark(day))
 
     orders = result.order_rows[result.order_rows["dealt"] > 0]
     gains = np.where(orders["buy"], 1, -1) * orders["dealt"]
@@ -63,7 +62,7 @@ def attribute(universe: Universe, result: Result, opening: np.ndarray) -> Attrib
         "cost": -report["cost"],
     }
     columns, present = pd.MultiIndex.from_tuples(factors, names=["kind", "factor"]), exposures.any(axis=0)
-    by_factor, by_day = (
+    by_factor, daily = (
         pd.DataFrame(values[1:], report.index, columns).loc[:, present] for values in (added, exposures)
     )
-    return Attribution(pd.DataFrame(parts, report.index), by_factor, by_day, pd.Series(total[1:], report.index))
+    return Attribution(pd.DataFrame(parts, report.index), by_factor, daily, pd.Series(total[1:], report.index))

@@ -126,7 +126,7 @@ class Enhancement:
         if self.terms.start_from == "benchmark":
             yield "The account opens with the benchmark's weights, and pays to trade from them."
         if "vwap" in deal_fields(self.terms.rules.deal_price):
-            yield f"Trades are at the {quotes.vwap.description}."
+            yield f"Trades are at the {quotes.vwap[1]}."
         if self.mandate.risk.risk_model is None and "liquidity" not in self.universe.model.styles:
             yield "No float shares are imported, so the risk model has no liquidity style."
         if quotes.st is None:

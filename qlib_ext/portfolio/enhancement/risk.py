@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from qlib_ext.analysis.performance import DAYS_A_YEAR
-from qlib_ext.analysis.prices import carried
-from qlib_ext.analysis.styles import MAX_MOVE, YEAR, standardise, styles
+from qlib_ext.analysis.prices import carried, positive
+from qlib_ext.analysis.styles import MAX_MOVE, YEAR, Styles, standardise
 from qlib_ext.analysis.universes import industries
 from qlib_ext.data.panel import shift
 from qlib_ext.data.provider import Provider
@@ -51,13 +51,12 @@ class EstimatedModel:
         self._industry = np.where(numbers < 0, len(names), numbers)
 
         close = provider.read(stocks, ["close"], provider.days(self._days[0], days[-1], before=YEAR))["close"]
-        close = np.where(close > 0, close, np.nan)
+        close = positive(close)
         # Not the files' ends, which tell a suspension from a delisting before anyone could.
         alive = np.isfinite(carried(close, YEAR))[-len(self._days) :]
-        raw = _raw_styles(provider, stocks, self._days, alive, extra)
-        self.styles = pd.Index(list(raw))
-        self._weight = np.nan_to_num(np.exp(raw["size"] / 2))
-        self._styles = np.stack([standardise(raw.pop(name)) for name in self.styles], axis=1)
+        self._expose(
+            Styles(provider, stocks, self._days), alive, _own_styles(provider, stocks, self._days, alive, extra)
+        )
         self._regress((close / shift(close, 1) - 1)[-len(self._days) :])
 
     def exposures(self, day: int) -> Exposures:
@@ -96,6 +95,19 @@ class EstimatedModel:
         volatility *= DAYS_A_YEAR**0.5 * self.options.specific_scale
         return Risk(exposures, covariance * scale**2, volatility, hidden * scale)
 
+    def _expose(self, styles: Styles, alive: np.ndarray, own: Mapping[str, np.ndarray]) -> None:
+        if "size" not in styles.names:
+            raise DataError(f"The risk model needs market caps, which cannot be known. {IMPORT_CAPS}")
+        self.styles = pd.Index([*(name for name in STYLES if name in styles.names), *own])
+        self._weight = np.empty(alive.shape, np.float32)
+        self._styles = np.empty((len(alive), len(self.styles), alive.shape[1]), np.float32)
+        for days in styles.stretches:
+            raw = styles.on(days, alive[days]) | {name: values[days] for name, values in own.items()}
+            self._weight[days] = np.nan_to_num(np.exp(raw["size"] / 2))
+            for number, name in enumerate(self.styles):
+                self._styles[days, number] = standardise(raw[name])
+            del raw  # before the next stretch's are made
+
     def _regress(self, returns: np.ndarray) -> None:
         self._factor_returns = np.full((len(returns), 1 + len(self.styles) + len(self.industries)), np.nan)
         self._residuals = np.full_like(returns, np.nan)
@@ -108,17 +120,10 @@ class EstimatedModel:
             self._usable[row] = np.isfinite(found[0]) and 2 * classified > before.weight.sum()
 
 
-def _raw_styles(
+def _own_styles(
     provider: Provider, stocks: pd.Index, days: pd.DatetimeIndex, alive: np.ndarray, extra: ExtraStyles | None
 ) -> dict[str, np.ndarray]:
     raw = {}
-    for name, values in styles(provider, stocks, days, alive):
-        if name in STYLES:
-            raw[name] = values
-        if name == STYLES[-1]:
-            break
-    if "size" not in raw:
-        raise DataError(f"The risk model needs market caps, which cannot be known. {IMPORT_CAPS}")
     for name, values in (extra(stocks, days) if extra else {}).items():
         if name in STYLES:
             raise ConfigError(f'The risk model already has a style "{name}". Give that exposure another name.')

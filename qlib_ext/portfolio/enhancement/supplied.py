@@ -52,7 +52,7 @@ class SuppliedModel:
         return self._risk(day).exposures
 
     def factor_returns(self, day: int) -> np.ndarray:
-        close = self._quotes["close"]
+        close = self._quotes.close
         return self.exposures(day - 1).regress(close[day] / close[day - 1] - 1)
 
     def risk(self, day: int, benchmark: np.ndarray) -> Risk:

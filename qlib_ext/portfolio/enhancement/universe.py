@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from qlib_ext.analysis.prices import Prices
+from qlib_ext.analysis.prices import usable_vwap
+from qlib_ext.analysis.signal import check_size
 from qlib_ext.analysis.universes import INDICES
 from qlib_ext.data.provider import Provider
 from qlib_ext.errors import ConfigError, DataError
@@ -27,11 +28,15 @@ class VwapQuotes(Quotes):
     """Where a bar has no usable vwap, the mean of its four prices stands in, as in the group tests."""
 
     @cached_property
-    def vwap(self) -> Prices:
-        return Prices.read(self.provider, self.stocks, self.days, "vwap")
+    def vwap(self) -> tuple[np.ndarray, str]:
+        """The prices, and what they are in words."""
+        once = self.provider.read(self.stocks, ["open", "vwap"], self.days).fields
+        prices, description = usable_vwap({**once, **{field: self[field] for field in ("high", "low", "close")}})
+        np.copyto(prices, self.mark, where=np.isnan(self.close) | ~(prices > 0))
+        return prices, description
 
     def price(self, field: str) -> np.ndarray:
-        return self.vwap.deal if field == "vwap" else super().price(field)
+        return self.vwap[0] if field == "vwap" else super().price(field)
 
 
 class Universe:
@@ -53,13 +58,14 @@ class Universe:
         self._risk_options = mandate.risk
         self.days = provider.days(days[0], days[-1], before=1)
         self.stocks = pd.Index(provider.bins.stocks, name="instrument")
+        check_size("The enhanced portfolio's market spans", len(self.days), len(self.stocks))
         if (weights := member_weights(provider, self.index, self.days, self.stocks)) is None:
             raise DataError(f"No weights of {self.index} are imported. {self._import_weights}")
         self.weights = weights
         self.quotes = VwapQuotes(provider, self.stocks, self.days)
-        close = self.quotes["close"]
-        self.mark = np.nan_to_num(np.where(np.isnan(close), self.quotes.previous_close, close))
-        self.is_open = ((weights > 0) & (close > 0)).sum(axis=1) >= MIN_PRICED * (weights > 0).sum(axis=1)
+        self.mark = np.nan_to_num(self.quotes.mark)
+        members = weights > 0
+        self.is_open = (members & (self.quotes.close > 0)).sum(axis=1) >= MIN_PRICED * members.sum(axis=1)
         self.model: RiskModel
         if mandate.risk.risk_model is None:
             self.model = EstimatedModel(provider, self.stocks, self.days, mandate.risk, extra)
