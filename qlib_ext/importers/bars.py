@@ -12,7 +12,8 @@ from qlib_ext.data.bins import INDEX_PREFIXES
 from qlib_ext.data.writer import new_provider
 from qlib_ext.errors import DataError
 from qlib_ext.importers import cells, codes, names
-from qlib_ext.importers.sheets import Sheet, file_sheets
+from qlib_ext.importers.formats import file_sheets
+from qlib_ext.importers.sheets import Sheet, naming
 
 MAX_ROWS = 50_000_000
 SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xls", ".xlsx", ".parquet")
@@ -44,26 +45,24 @@ def write_bars(inputs: Sequence[Path], dest: Path, prices: Prices) -> str:
     """Write up to ``MAX_ROWS`` bars as a provider in a new or empty folder, and say what was written."""
     tables, count = [], 0
     for path in tqdm(list(_files(inputs)), desc="Reading", unit=" files", disable=None):
-        try:
-            sheets = file_sheets(path, lambda row: len(names.find_roles(row, ROLES, {})))
+        with naming(path):
+            sheets = file_sheets(path, lambda row: len(names.find_roles(row, ROLES)))
             tables += [_read(sheet, prices) for sheet in sheets]
-        except DataError as error:
-            raise DataError(f"{path}: {error}") from None
         if (count := count + sum(map(len, tables[-len(sheets) :]))) > MAX_ROWS:
             raise DataError(f"The files hold more than {MAX_ROWS:,} bars. Are they daily?")
     rows = pd.concat(tables, ignore_index=True)
+    del tables
     usable = rows["stock"].notna() & rows["date"].notna() & (rows["close"] > 0)
-    rows = rows[usable].drop_duplicates().sort_values("date", kind="stable")
-    if rows.empty:
+    if not usable.any():
         raise DataError("Found no bar of an A-share or an index with a date and a close.")
-    for stock, day in rows.loc[rows.duplicated(["stock", "date"]), ["stock", "date"]].itertuples(index=False):
-        raise DataError(f"{stock} has different bars on {day:%Y-%m-%d}. Give one bar for each stock and day.")
 
-    calendar = pd.DatetimeIndex(rows["date"].unique())
+    calendar = pd.DatetimeIndex(rows["date"][usable].unique()).sort_values()
     spans = []
     with new_provider(dest, calendar) as writer:
-        for stock, bars in tqdm(rows.groupby("stock"), desc="Writing", unit=" stocks", disable=None):
-            fields = _qlib_fields(stock, bars.set_index("date").dropna(axis=1, how="all"), prices)
+        # Positions, as sorting or splitting the table would copy it.
+        stocks = rows.groupby(rows["stock"].where(usable)).indices
+        for stock in tqdm(sorted(stocks), desc="Writing", unit=" stocks", disable=None):
+            fields = _qlib_fields(stock, _by_day(stock, rows.take(stocks[stock])), prices)
             if len(fields):
                 first, stop = calendar.slice_locs(fields.index[0], fields.index[-1])
                 writer.bars(stock, first, dict(fields.reindex(calendar[first:stop]).items()))
@@ -83,25 +82,13 @@ def _files(inputs: Sequence[Path]) -> Iterator[Path]:
 
 def _read(sheet: Sheet, prices: Prices) -> pd.DataFrame:
     """A table's columns by role, with volume in shares."""
-    found = names.find_roles(sheet.header, ROLES, {})
-    names.check_unique(sheet.header, found)
+    found = sheet.find(ROLES)
     if missing := [role for role in ("date", *PRICES, "volume") if role not in found]:
         raise DataError(f"has no {', '.join(missing)} column. {sheet.listing}")
-    body = sheet.read(list(found.values()))
-    columns = {}
+    rows = sheet.by_role(found)
     for role, place in found.items():
-        try:
-            if role == "stock":
-                columns[role] = cells.texts(body[place], _symbol).astype(object)
-            elif role == "date":
-                columns[role] = cells.dates(body[place])
-            else:
-                columns[role] = cells.numbers(body[place], large=role in ("volume", "amount"))[0]
-                for text in body[place][np.isinf(columns[role])][:1]:
-                    raise cells.CellError(str(text), "is infinite.")
-        except cells.CellError as error:
-            raise DataError(f'column "{sheet.header[place]}": {error}') from None
-    rows = pd.DataFrame(columns)
+        with cells.locating(rows[role], sheet.header[place]):
+            rows[role] = _parsed(rows[role], role)
     if "stock" not in rows:
         rows["stock"] = _symbol(sheet.title) or _symbol(codes.code_in(sheet.title) or "")
         if rows["stock"].isna().any():
@@ -110,7 +97,8 @@ def _read(sheet: Sheet, prices: Prices) -> pd.DataFrame:
     header = sheet.header[found["volume"]].lower()
     shares = (100 if "手" in header or header in ("vol", "s_dq_volume") else 1) * (10_000 if "万" in header else 1)
     if "amount" in rows and prices == Prices.TRADED:
-        is_stock = ~rows["stock"].str.startswith(INDEX_PREFIXES, na=True)
+        stocks = [code for code in rows["stock"].dropna().unique() if not code.startswith(INDEX_PREFIXES)]
+        is_stock = rows["stock"].isin(stocks)
         mean_price = (rows["amount"] / rows["volume"]).where(is_stock & (rows["volume"] > 0) & (rows["amount"] > 0))
         if (scale := (mean_price / rows["close"]).median()) > 0:
             power = round(np.log10(scale))
@@ -121,6 +109,17 @@ def _read(sheet: Sheet, prices: Prices) -> pd.DataFrame:
     return rows.assign(volume=rows["volume"] * shares).drop(columns="amount", errors="ignore")
 
 
+def _parsed(column: pd.Series, role: str) -> pd.Series:
+    if role == "stock":
+        return cells.texts(column, _symbol).astype(object)
+    if role == "date":
+        return cells.dates(column)
+    values = cells.numbers(column, large=role in ("volume", "amount"))[0]
+    for cell in column[np.isinf(values)][:1]:
+        raise cells.CellError(cells.text_of(cell), "is infinite.")
+    return values
+
+
 def _symbol(text: str) -> str | None:
     """An A-share's or an index's code. ``000905`` alone is the Shenzhen stock; the index is ``SH000905``."""
     code = codes.stock_code(text)
@@ -129,6 +128,15 @@ def _symbol(text: str) -> str | None:
     if code.startswith(codes.OTHER):
         return index if (index := codes.index_code(text)).startswith(INDEX_PREFIXES) else None
     return code
+
+
+def _by_day(stock: str, bars: pd.DataFrame) -> pd.DataFrame:
+    """One stock's bars without repeats, and without the columns that only other files have."""
+    if not bars["date"].is_unique:
+        bars = bars.drop_duplicates()
+        for day in bars["date"][bars["date"].duplicated()]:
+            raise DataError(f"{stock} has different bars on {day:%Y-%m-%d}. Give one bar for each stock and day.")
+    return bars.set_index("date").sort_index().dropna(axis=1, how="all")
 
 
 def _qlib_fields(stock: str, bars: pd.DataFrame, prices: Prices) -> pd.DataFrame:

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import date, timedelta
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from qlib_ext.data.spells import coded
+from qlib_ext.errors import DataError
 
 BLANKS = {"", "-", "--", "—", "nan", "nat", "none", "null", "n/a", "na", "#n/a", "<na>", "\\n"}
 OPEN_ENDS = {"0", "0.0", "至今", "0000-00-00"}
@@ -26,11 +27,21 @@ MULTIPLES = {"万亿": 1e12, "亿": 1e8, "百万": 1e6, "万": 1e4, "%": 0.01}
 
 
 class CellError(ValueError):
-    """A value that cannot be read; the table adds where it is."""
+    """A value that cannot be read; ``locating`` adds where it is."""
 
     def __init__(self, text: str, problem: str) -> None:
         super().__init__(f'"{text}" {problem}')
         self.text = text
+
+
+@contextmanager
+def locating(column: pd.Series, header: str, rows: pd.Index | None = None) -> Iterator[None]:
+    """Say where the block's ``CellError`` is. Row numbers are the column's index, or the ``rows`` that it points to."""
+    try:
+        yield
+    except CellError as error:
+        row = (texts(column) == error.text).idxmax()
+        raise DataError(f'row {row if rows is None else rows[row]}, column "{header}": {error}') from None
 
 
 def text_of(cell: object) -> str:
@@ -125,7 +136,7 @@ def numbers(column: pd.Series, large: bool) -> tuple[pd.Series, bool]:
     ``large`` says that a lone comma before three digits groups thousands, when no other value settles it.
     """
     with suppress(pa.ArrowException):
-        positions, cells = _occurring(column)
+        positions, cells = _occurring(column) if column.dtype == "category" else (slice(-1), column)
         given = pa.array(cells.where(cells != "") if cells.dtype.kind == "O" else cells, from_pandas=True)
         floats = np.append(given.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), np.nan)
         return pd.Series(floats[positions], column.index, copy=False), False

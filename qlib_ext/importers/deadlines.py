@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from qlib_ext.data.spells import coded
-from qlib_ext.importers.table import Table, Tally
+from qlib_ext.importers.summary import Tally
+from qlib_ext.importers.table import Table
 
 # Months from the end of March, June, September and December to the month on whose last day the report is due.
 # A fund's top ten is due in 15 working days, which holidays can stretch to the end of the month.

@@ -44,8 +44,8 @@ ST_FLAGS = {
 
 def read_labels(sheet: Sheet) -> dict[str, str] | None:
     """Names by industry code, if this is a table of them and has no stocks."""
-    found = names.find_roles(sheet.header, names.LABEL_ROLES, {})
-    if "code" not in found or len(found) < 2 or "stock" in names.find_roles(sheet.header, names.ROLES["industry"], {}):
+    found = names.find_roles(sheet.header, names.LABEL_ROLES)
+    if "code" not in found or len(found) < 2 or "stock" in names.find_roles(sheet.header, names.ROLES["industry"]):
         return None
     if unnamed_stocks(sheet):
         return None

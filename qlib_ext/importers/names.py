@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import cache
 
-from qlib_ext.errors import ConfigError, DataError
+from qlib_ext.errors import ConfigError
 from qlib_ext.importers.cells import MULTIPLES
 
 MEMBER = """
@@ -203,10 +203,12 @@ def keys(names: str) -> tuple[str, ...]:
     return tuple(map(key, names.split()))
 
 
-def find_roles(header: Sequence[str], roles: Mapping[str, str], chosen: Mapping[str, str]) -> dict[str, int]:
+def find_roles(
+    header: Sequence[str], roles: Mapping[str, str], chosen: Mapping[str, str] | None = None
+) -> dict[str, int]:
     """The position of the column for each role that has one. ``chosen`` maps roles to headers, and wins."""
     headers = [key(name) for name in header]
-    found = {}
+    found, chosen = {}, chosen or {}
     for role, name in chosen.items():
         if name in header or key(name) in headers:
             found[role] = header.index(name) if name in header else headers.index(key(name))
@@ -217,12 +219,6 @@ def find_roles(header: Sequence[str], roles: Mapping[str, str], chosen: Mapping[
         if free and role not in chosen:
             found[role] = free[0]
     return found
-
-
-def check_unique(header: Sequence[str], found: Mapping[str, int]) -> None:
-    for role, place in found.items():
-        if header[place] and header.count(header[place]) > 1:
-            raise DataError(f'two columns are named "{header[place]}". Rename the one that is not the {role}.')
 
 
 def has_any(header: Sequence[str], names: str) -> bool:

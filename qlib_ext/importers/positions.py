@@ -10,7 +10,8 @@ import pandas as pd
 
 from qlib_ext.errors import DataError
 from qlib_ext.importers import cells, codes, names
-from qlib_ext.importers.sheets import Sheet, file_sheets
+from qlib_ext.importers.formats import file_sheets
+from qlib_ext.importers.sheets import Sheet, naming
 from qlib_ext.importers.table import unnamed_stocks
 
 logger = logging.getLogger(__name__)
@@ -42,18 +43,14 @@ def read_positions(path: str | Path) -> pd.DataFrame:
     Rows for one stock are added up. Funds, bonds and other markets' stocks are left out, with a warning.
     """
     path = Path(path).expanduser()
-    try:
-        if not path.is_file():
-            raise DataError("is not a file.")
-        if path.stat().st_size > MAX_BYTES:
+    with naming(path):
+        if path.is_file() and path.stat().st_size > MAX_BYTES:
             raise DataError(f"is larger than {MAX_BYTES // 2**20} MiB, which no account's holdings are.")
         sheets = [_unaligned(sheet) for sheet in file_sheets(path, _usual_names)]
         tables = [sheet for sheet in sheets if _is_table(sheet)] or sheets[:1]
         if len(tables) > 1:
             raise DataError(f"has holdings on {len(tables)} sheets. Save the current one alone.")
         rows = _rows(tables[0])
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from None
     rows = rows[rows["shares"] > 0]
     if (other := rows["stock"].str.startswith(codes.OTHER)).any():
         shown = ", ".join(rows["stock"][other].str.lstrip(codes.OTHER))
@@ -62,11 +59,11 @@ def read_positions(path: str | Path) -> pd.DataFrame:
 
 
 def _usual_names(row: list[str]) -> int:
-    return len(names.find_roles(GAP.split(row[0]) if len(row) == 1 else row, ROLES, {}))
+    return len(names.find_roles(GAP.split(row[0]) if len(row) == 1 else row, ROLES))
 
 
 def _is_table(sheet: Sheet) -> bool:
-    found = names.find_roles(sheet.header, ROLES, {})
+    found = names.find_roles(sheet.header, ROLES)
     return "stock" in found and ("shares" in found or "lots" in found)
 
 
@@ -89,8 +86,7 @@ def _unaligned(sheet: Sheet) -> Sheet:
 
 
 def _rows(sheet: Sheet) -> pd.DataFrame:
-    found = names.find_roles(sheet.header, ROLES, {})
-    names.check_unique(sheet.header, found)
+    found = sheet.find(ROLES)
     found = found if "stock" in found else found | unnamed_stocks(sheet)
     role = "shares" if "shares" in found else "lots"
     if "stock" not in found or role not in found:
@@ -127,7 +123,5 @@ def _rows(sheet: Sheet) -> pd.DataFrame:
 
 
 def _numbers(column: pd.Series, header: str) -> tuple[pd.Series, bool]:
-    try:
+    with cells.locating(column, header):
         return cells.numbers(column, large=True)
-    except cells.CellError as error:
-        raise DataError(f'row {(column == error.text).idxmax()}, column "{header}": {error}') from None

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from qlib_ext.data.provider import INDEX_PREFIXES
+from qlib_ext.data.spells import coded
 from qlib_ext.errors import DataError
 from qlib_ext.importers import cells, codes, names
-from qlib_ext.importers.sheets import Sheet, file_sheets, frame_sheet
+from qlib_ext.importers.formats import file_sheets
+from qlib_ext.importers.sheets import Sheet, frame_sheet, naming
 
 logger = logging.getLogger(__name__)
 
@@ -32,16 +34,13 @@ def read_predictions(path: str | Path, column: str | None = None) -> pd.Series:
         column: The header of the scores, where it is neither a usual name nor the only other column.
     """
     path = Path(path).expanduser()
-    try:
-        if not path.is_file():
-            raise DataError("is not a file.")
-        sheets = [_unpickled(path)] if set(PICKLES) & set(path.suffixes) else file_sheets(path, _usual_names)
+    with naming(path):
+        pickled = path.is_file() and set(PICKLES) & set(path.suffixes)
+        sheets = [_unpickled(path)] if pickled else file_sheets(path, _usual_names)
         tables = [sheet for sheet in sheets if _usual_names(sheet.header) > 1] or sheets[:1]
         scores = pd.concat([_scores(sheet, column) for sheet in tables])
         if scores.empty:
             raise DataError("has no predictions.")
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from None
     return scores.sort_index()
 
 
@@ -57,7 +56,7 @@ def _unpickled(path: Path) -> Sheet:
 
 def _usual_names(row: list[str]) -> int:
     """How much a row looks like a header."""
-    found = len(names.find_roles(row, ROLES, {}))
+    found = len(names.find_roles(row, ROLES))
     return max(found, *(2 * (len(places) > 1) for places in _across(row).values()))
 
 
@@ -75,16 +74,13 @@ def _scores(sheet: Sheet, column: str | None) -> pd.Series:
         if filled := cells.texts(raw["score"][unnamed]).count():
             logger.warning("%s: %s rows have no stock code and were skipped.", sheet.name, f"{filled:,}")
         raw, stocks = raw[~unnamed], stocks[~unnamed]
-    role = "date"
-    try:
-        days = cells.dates(raw[role])
-        role = "score"
-        scores = raw[role] if raw[role].dtype.kind == "f" else cells.numbers(raw[role], large=False)[0]
-    except cells.CellError as error:
-        raise DataError(f"row {(cells.texts(raw[role]) == error.text).idxmax()}: {error}") from None
+    with cells.locating(raw["date"], "date"):
+        days = cells.dates(raw["date"])
+    with cells.locating(raw["score"], "score"):
+        scores = raw["score"] if raw["score"].dtype.kind == "f" else cells.numbers(raw["score"], large=False)[0]
     if days.isna().any():
         raise DataError(f"row {days.isna().idxmax()} has no date. Give every row its own.")
-    day_of, distinct_days = pd.factorize(days, sort=True)
+    day_of, distinct_days = coded(days, sort=True)
     index = pd.MultiIndex(
         [distinct_days, stocks.cat.categories], [day_of, stocks.cat.codes], names=["datetime", "instrument"]
     )
@@ -95,8 +91,7 @@ def _scores(sheet: Sheet, column: str | None) -> pd.Series:
 def _cells(sheet: Sheet, column: str | None) -> pd.DataFrame:
     """Raw ``date``, ``stock`` and ``score`` cells, by row number."""
     header = sheet.header
-    found = names.find_roles(header, ROLES, {} if column is None else {"score": column})
-    names.check_unique(header, found)
+    found = sheet.find(ROLES, None if column is None else {"score": column})
     if not {"date", "stock"} <= found.keys():
         for (along, places), down in zip(_across(header).items(), ("stock", "date"), strict=True):
             edge = found.get(down, 0)
@@ -111,8 +106,7 @@ def _cells(sheet: Sheet, column: str | None) -> pd.DataFrame:
         if column is not None or len(named) != 1:
             raise DataError(f'has no column "{column or "score"}". {sheet.listing} Give the scores that header.')
         found["score"] = named[0]
-    body = sheet.read(list(found.values()))
-    return pd.DataFrame({role: body[place] for role, place in found.items()}, copy=False)
+    return sheet.by_role(found)
 
 
 def _code(text: str) -> str | None:

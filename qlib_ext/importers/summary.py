@@ -1,12 +1,38 @@
 """What an import did."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from qlib_ext.data.merging import Written
+from qlib_ext.data.merging import Written, stacked
+from qlib_ext.data.provider import Provider, is_index
+from qlib_ext.data.spells import EVERY_STOCK, coded
+
+COUNTED = ("stock", "fund", "concept", "industry", "index")
+
+
+@dataclass
+class Tally:
+    """What an import left out, by cause, and what it assumed."""
+
+    skipped: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+
+    def skip(self, rows: pd.DataFrame, unwanted: pd.Series | np.ndarray, cause: str) -> pd.DataFrame:
+        """The rows without the unwanted ones, which are counted."""
+        if count := int(unwanted.sum()):
+            self.skipped[cause] += count
+            return rows[~np.asarray(unwanted)]
+        return rows
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
 
 @dataclass(frozen=True)
@@ -33,6 +59,31 @@ class Summary:
     notes: tuple[str, ...]
     written: Written
 
+    @classmethod
+    def of(
+        cls,
+        kind: str,
+        folder: Path,
+        frames: Sequence[pd.DataFrame],
+        tally: Tally,
+        provider: str | Path | None,
+        written: Written,
+    ) -> "Summary":
+        facts = stacked([_facts(rows) for rows in frames])
+        seen = {name: facts[name].unique().dropna() for name in COUNTED if name in facts}
+        return cls(
+            kind,
+            folder,
+            len(facts),
+            pd.DatetimeIndex(coded(facts["known"], sort=True)[1]),
+            {name: len(values) for name, values in seen.items()},
+            tuple(sorted(facts["source"].unique())) if "source" in facts else (),
+            _coverage(provider, set(seen["stock"])),
+            dict(tally.skipped),
+            tuple(tally.notes),
+            written,
+        )
+
     def __str__(self) -> str:
         counts = [_counted(count, name) for name, count in self.counts.items()]
         shares = ", ".join(f"{share:.0%} of {market}" for market, share in self.coverage.items())
@@ -53,6 +104,25 @@ class Summary:
                 "To start afresh, import with --replace."
             )
         return "\n".join(lines)
+
+
+def _facts(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows about single stocks, without the columns that only some frames have."""
+    if "industry" in rows or "ended" in rows:
+        rows = rows[rows["industry"].notna() if "industry" in rows else rows["stock"] != EVERY_STOCK]
+    return rows.drop(columns=["until", "scope"], errors="ignore")
+
+
+def _coverage(root: str | Path | None, stocks: set[str]) -> dict[str, float]:
+    coverage = {}
+    # The store needs no provider, so a missing or faulty one only shortens the summary.
+    with suppress(ValueError, OSError):
+        provider = Provider(root)
+        for market in provider.markets:
+            listed = pd.Index(provider.spans(market)["stock"].str.upper().unique())
+            if len(listed := listed[~is_index(listed)]):
+                coverage[market] = len(stocks.intersection(listed.tolist())) / len(listed)
+    return coverage
 
 
 def _counted(count: int, noun: str) -> str:

@@ -1,10 +1,8 @@
 """A sheet whose columns have roles: long, with a stock in every row."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 import numpy as np
 import pandas as pd
@@ -13,6 +11,7 @@ from qlib_ext.errors import DataError
 from qlib_ext.importers import cells, codes, names
 from qlib_ext.importers.options import Options
 from qlib_ext.importers.sheets import Sheet
+from qlib_ext.importers.summary import Tally
 
 SAMPLE_ROWS = 10_000
 DATES_SAMPLED = 20
@@ -27,32 +26,12 @@ WIDE_ROLES = {
 }
 
 
-@dataclass
-class Tally:
-    """What an import left out, by cause, and what it assumed."""
-
-    skipped: Counter[str] = field(default_factory=Counter)
-    notes: list[str] = field(default_factory=list)
-
-    def skip(self, rows: pd.DataFrame, unwanted: pd.Series | np.ndarray, cause: str) -> pd.DataFrame:
-        """The rows without the unwanted ones, which are counted."""
-        if count := int(unwanted.sum()):
-            self.skipped[cause] += count
-            return rows[~np.asarray(unwanted)]
-        return rows
-
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
-
-
 class Table:
     """Raw cells by role, parsed on request. Every series it gives has the same index."""
 
     def __init__(self, sheet: Sheet, kind: str, options: Options, tally: Tally) -> None:
         self.sheet, self.kind, self.options, self.tally = sheet, kind, options, tally
-        found = names.find_roles(sheet.header, names.ROLES[kind], options.columns)
-        names.check_unique(sheet.header, found)
+        found = sheet.find(names.ROLES[kind], options.columns)
         if "stock" not in found:
             found |= unnamed_stocks(sheet)
         if "date" in names.ROLES[kind] and "date" not in found and 0 not in found.values() and _dated_index(sheet):
@@ -62,7 +41,7 @@ class Table:
         self.headers = {role: sheet.header[place] for role, place in found.items()}
         wide = self._from_wide(found)
         self.wide = wide is not None
-        self.cells = self._from_long(found) if wide is None else wide
+        self.cells = sheet.by_role(found) if wide is None else wide
         self._row_numbers, self.cells = self.cells.index, self.cells.reset_index(drop=True)
         for role, value in options.values.items():
             self.fill(role, value)
@@ -112,12 +91,12 @@ class Table:
 
     def dates(self, role: str) -> pd.Series:
         with self._locating(role):
-            return cells.dates(self.cells[self.require(role)])
+            return cells.dates(self.cells[role])
 
     def numbers(self, role: str, large: bool = False) -> tuple[pd.Series, float | None]:
         """Values that are not negative, and what one unit of them is worth if the cells or the header say."""
         with self._locating(role):
-            values, own_unit = cells.numbers(self.cells[self.require(role)], large)
+            values, own_unit = cells.numbers(self.cells[role], large)
             if (wrong := (values < 0) | (values == np.inf)).any():
                 raise cells.CellError(cells.text_of(self.cells[role][wrong].iloc[0]), "is negative or infinite.")
         return values, 1.0 if own_unit else names.multiple_in(self.headers[role])
@@ -141,17 +120,8 @@ class Table:
         filled = {name: constant(c, len(self.cells)) if isinstance(c, str) else c for name, c in columns.items()}
         return pd.DataFrame({"stock": self.cells["stock"], **filled}, copy=False)
 
-    @contextmanager
-    def _locating(self, role: str) -> Iterator[None]:
-        try:
-            yield
-        except cells.CellError as error:
-            row = self._row_numbers[(self.texts(role) == error.text).idxmax()]
-            raise DataError(f'row {row}, column "{self.headers[role]}": {error}') from None
-
-    def _from_long(self, found: dict[str, int]) -> pd.DataFrame:
-        body = self.sheet.read(list(dict.fromkeys(found.values())) or [0])
-        return pd.DataFrame({role: body[place] for role, place in found.items()}, body.index, copy=False)
+    def _locating(self, role: str) -> AbstractContextManager[None]:
+        return cells.locating(self.cells[self.require(role)], self.headers.get(role, role), self._row_numbers)
 
     def _from_wide(self, found: dict[str, int]) -> pd.DataFrame | None:
         """The cells in long form, if dates, stocks or concepts run across the table."""

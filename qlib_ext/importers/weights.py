@@ -6,7 +6,8 @@ import pandas as pd
 from qlib_ext.data.spells import DAY, coded, group_ids
 from qlib_ext.errors import DataError
 from qlib_ext.importers import codes, deadlines, names
-from qlib_ext.importers.table import Table, Tally
+from qlib_ext.importers.summary import Tally
+from qlib_ext.importers.table import Table
 
 PERCENT = 0.01
 TOP = 10

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from qlib_ext.errors import ConfigError, DataError
-from qlib_ext.importers import codes, import_data, sheets
+from qlib_ext.importers import codes, delimited, formats, import_data
 
 CLEAN = "股票代码,日期,总股本,名称\n600000,2020-01-31,1234567890,浦发\n000002,2020-02-03,987654321,万科\n"
 EXPECTED = [("SH600000", pd.Timestamp("2020-01-31"), 1234567890), ("SZ000002", pd.Timestamp("2020-02-03"), 987654321)]
@@ -59,7 +59,7 @@ def test_variations_give_the_same_rows(tmp_path, known, variation):
 @pytest.mark.parametrize("encoding", ["utf-8", "gbk", "utf-16"])
 def test_a_file_longer_than_the_sample_that_tells_its_encoding(load, known, monkeypatch, encoding):
     for size in range(90, 100):
-        monkeypatch.setattr(sheets, "SAMPLE_BYTES", size)
+        monkeypatch.setattr(formats, "SAMPLE_BYTES", size)
         load("industry", "code,industry\n" + "600000,银行银行银行\n" * 9, encoding=encoding, as_of="2020-01-02")
 
         assert known("industry", "2020-01-02", "industry") == [("SH600000", "银行银行银行")]
@@ -145,7 +145,7 @@ def test_a_bad_file_is_named_with_its_cause_and_nothing_is_imported(tmp_path, st
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_too_large_a_file_is_refused(tmp_path, monkeypatch, pack):
-    monkeypatch.setattr(sheets, "MAX_BYTES", 1000)
+    monkeypatch.setattr(formats, "MAX_BYTES", 1000)
     (tmp_path / "large").write_bytes(pack(CLEAN.encode() * 100))
 
     with pytest.raises(DataError, match="Split it"):
@@ -224,7 +224,7 @@ def test_valid_utf8_is_never_read_as_gbk(load, known, name):
 
 @pytest.mark.parametrize("block", [64, 97, 130])
 def test_line_breaks_in_quotes_may_fall_on_the_edge_of_a_block(load, known, monkeypatch, block):
-    monkeypatch.setattr(sheets, "BLOCK_BYTES", block)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
     rows = [f'{600000 + number},bank,"two\nlines"' for number in range(60)]
     load("industry", "\n".join(["code,industry,remark", *rows]), as_of="2020-01-02")
 
@@ -232,7 +232,7 @@ def test_line_breaks_in_quotes_may_fall_on_the_edge_of_a_block(load, known, monk
 
 
 def test_bytes_of_another_encoding_late_in_a_file_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(sheets, "SAMPLE_BYTES", 40)
+    monkeypatch.setattr(formats, "SAMPLE_BYTES", 40)
     (tmp_path / "mixed.csv").write_bytes(b"code,industry\n" + b"600000,bank\n" * 9 + "600001,银行".encode("gbk"))
 
     with pytest.raises(DataError, match="cannot be read as CSV in utf_8"):

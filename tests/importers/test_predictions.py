@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from qlib_ext.errors import DataError
+from qlib_ext.importers import delimited
 from qlib_ext.importers.predictions import read_predictions
 
 INDEX = pd.MultiIndex.from_product(
@@ -53,7 +54,7 @@ def test_indices_keep_their_codes_and_blank_scores_stay(tmp_path):
         ("p.csv", "date,stock,a,b\n2020-01-02,SH600000,1,2\n", 'no column "score".*a, b'),
         ("p.csv", "date,stock,score\n01/02/2020,SH600000,1\n", "row 2.*day or the month first"),
         ("p.csv", "date,stock,score\n2020-01-02,SH600000,1\n,SH600001,1\n", "row 3 has no date"),
-        ("p.csv", "date,stock,score\n2020-01-02,SH600000,1\n2020-01-02,SH600001,buy\n", 'row 3: "buy"'),
+        ("p.csv", "date,stock,score\n2020-01-02,SH600000,1\n2020-01-02,SH600001,buy\n", 'row 3, column "score": "buy"'),
         ("p.pkl", "date,stock,score\n", "cannot be unpickled"),
     ],
 )
@@ -69,3 +70,17 @@ def test_a_typographic_minus_is_a_minus(tmp_path):
     (tmp_path / "p.csv").write_text("date,stock,score\n2020-01-02,SH600000,\N{MINUS SIGN}0.5\n", encoding="utf-8")
 
     assert read_predictions(tmp_path / "p.csv").tolist() == [-0.5]
+
+
+@pytest.mark.parametrize(("title", "mark"), [("", "."), ("My scores\n", "."), ("", ",")])
+def test_scores_that_never_repeat_are_read_over_many_blocks(tmp_path, monkeypatch, title, mark):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
+    scores = [*np.random.default_rng(0).normal(size=49).tolist(), np.nan]
+    rows = [f"2020-01-02;SH6000{row:02};{score}".removesuffix("nan") for row, score in enumerate(scores)]
+    text = title + "\n".join(["date;stock;score", *rows]).replace(".", mark)
+    (tmp_path / "p.csv").write_text(text)
+    (tmp_path / "q.csv").write_text(text + "buy")
+
+    np.testing.assert_array_equal(read_predictions(tmp_path / "p.csv"), scores)
+    with pytest.raises(DataError, match=f'row {51 + bool(title)}, column "score": "buy"'):
+        read_predictions(tmp_path / "q.csv")
