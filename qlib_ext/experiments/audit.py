@@ -240,7 +240,8 @@ def _moved(
     real, other = real.align(other, join="inner" if both_only else "outer")
     a, b = (frame.to_numpy(float, na_value=np.nan) for frame in (real, other))
     spread = np.nan_to_num(np.nanstd(np.where(np.isfinite(a), a, np.nan), axis=0))
-    same = np.isclose(a, b, rtol=1e-6, atol=tolerance * spread, equal_nan=True)
+    with np.errstate(invalid="ignore"):  # NumPy 1 takes no array as atol
+        same = np.isclose(a, b, rtol=1e-6, atol=0, equal_nan=True) | (np.abs(a - b) <= tolerance * spread)
     return pd.DataFrame(~same, real.index, real.columns)
 
 
