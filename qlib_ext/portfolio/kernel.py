@@ -1,4 +1,8 @@
-"""Compiled trading: the day-by-day loop of TopK-dropout, and one day's move to given amounts."""
+"""Compiled trading: the day-by-day loop of TopK-dropout, and one day's move to given amounts.
+
+The compiled functions are plain loops over arrays that Python allocates. NumPy calls in them would double the time
+that the first run after installing spends compiling.
+"""
 
 from typing import NamedTuple
 
@@ -14,6 +18,7 @@ DELISTED, VOLUME, LOT, CASH = int(Cause.DELISTED), int(Cause.VOLUME), int(Cause.
 ALL_OUTSIDE_TOP = -1
 # Qlib ignores a trade worth no more than this.
 DUST = 1e-5
+ROWS_AT_A_TIME = 1 << 16
 
 # ``amount`` was ordered and ``dealt`` filled; ``placed`` is False for an order that never reached the exchange.
 ORDER = np.dtype(
@@ -23,6 +28,23 @@ ORDER = np.dtype(
 )
 HOLDING = np.dtype([("day", "i4"), ("stock", "i4"), ("days_held", "i4"), ("amount", "f8"), ("price", "f8")], align=True)
 DAY = np.dtype([(name, "f8") for name in ("cash", "value", "traded", "cost")])
+
+
+class Book(NamedTuple):
+    """An account, by stock, and room for a day's choices.
+
+    Attributes:
+        held: Its first entries list the stocks with an amount, in code order.
+        leaving: Marks the holdings that are to be sold.
+        pool: Its first entries list the stocks that are to be bought, best first.
+    """
+
+    amounts: np.ndarray
+    prices: np.ndarray
+    ages: np.ndarray
+    held: np.ndarray
+    leaving: np.ndarray
+    pool: np.ndarray
 
 
 class Plan(NamedTuple):
@@ -53,7 +75,6 @@ class Plan(NamedTuple):
         )
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
 def trade(
     ranked: np.ndarray, scored: np.ndarray, market: Market, plan: Plan, cash: float, opening: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -65,36 +86,62 @@ def trade(
         opening: ``HOLDING`` rows for what is held before the first day.
     """
     n_days, n_stocks = ranked.shape
-    days = np.zeros(n_days, DAY)
-    orders, holdings = np.empty(2 * n_stocks, ORDER), np.empty(n_stocks, HOLDING)
+    book = Book(*(np.zeros(n_stocks, kind) for kind in (float, float, np.int32, np.int32, bool, np.int32)))
+    for values, name in ((book.amounts, "amount"), (book.prices, "price"), (book.ages, "days_held")):
+        values[opening["stock"]] = opening[name]
+    days, day, orders, holdings = np.zeros(n_days, DAY), 0, [], []
+    while day < n_days:
+        rows = [np.empty(ROWS_AT_A_TIME + 2 * n_stocks, kind) for kind in (ORDER, HOLDING)]
+        day, cash, n_orders, n_holdings = _trade_from(day, ranked, scored, market, plan, cash, book, days, *rows)
+        orders.append(rows[0][:n_orders])
+        holdings.append(rows[1][:n_holdings])
+    return days, np.concatenate(orders), np.concatenate(holdings)
+
+
+def execute(
+    day: int, changes: np.ndarray, amounts: np.ndarray, market: Market, plan: Plan, cash: float
+) -> tuple[np.ndarray, float]:
+    """Trade the ``changes`` in ``amounts``, which are updated; returns ``ORDER`` rows and the cash left.
+
+    Sales come first. If they raise too little, all purchases shrink alike. A change of less than a lot is no order.
+    """
+    orders = np.empty(np.count_nonzero(changes), ORDER)
+    count, cash = _execute(day, changes, amounts, market, plan, cash, orders)
+    return orders[:count], cash
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _trade_from(
+    day: int,
+    ranked: np.ndarray,
+    scored: np.ndarray,
+    market: Market,
+    plan: Plan,
+    cash: float,
+    book: Book,
+    days: np.ndarray,
+    orders: np.ndarray,
+    holdings: np.ndarray,
+) -> tuple[int, float, int, int]:
+    """Trade while a day's rows are sure to fit. Returns the next day, the cash, and the rows used of each kind."""
+    amounts, prices, ages = book.amounts, book.prices, book.ages
     n_orders = n_holdings = 0
-    amounts: np.ndarray = np.zeros(n_stocks)
-    prices, ages = np.zeros(n_stocks), np.zeros(n_stocks, np.int32)
-    for holding in opening:
-        amounts[holding.stock], prices[holding.stock] = holding.amount, holding.price
-        ages[holding.stock] = holding.days_held
-    held: np.ndarray = np.flatnonzero(amounts)
-
-    for day in range(n_days):
-        if n_orders + 2 * n_stocks > len(orders):
-            orders = np.concatenate((orders, orders))
-        if n_holdings + n_stocks > len(holdings):
-            holdings = np.concatenate((holdings, holdings))
-        today = days[day]
-
-        for stock in held:
+    n_held = _list_held(book)
+    while day < len(days) and max(n_orders, n_holdings) + 2 * len(amounts) <= len(orders):
+        today, n_kept = days[day], n_held
+        for stock in book.held[:n_held]:
+            book.leaving[stock] = False
             if market.sell_state[day, stock] == DELISTED:
                 order = _open(orders[n_orders], day, stock, False, amounts[stock], DELISTED)
                 order.dealt, order.price = amounts[stock], prices[stock] * market.delisting_recovery
                 n_orders += 1
                 cash += order.dealt * order.price
                 amounts[stock], ages[stock] = 0, 0
+                n_kept -= 1
 
-        if scored[day].any():
-            sells, buys = _choose(ranked[day], scored[day], amounts, market, plan, day)
-            for stock in sells:
-                if ages[stock] < plan.hold_thresh:
-                    continue
+        n_buys = _choose(ranked[day], scored[day], book, n_kept, market, plan, day)
+        for stock in book.held[:n_held]:
+            if book.leaving[stock] and ages[stock] >= plan.hold_thresh:
                 cause = _block(market.sell_state[day, stock], LIMIT_UP, market.both_sides)
                 order = _open(orders[n_orders], day, stock, False, amounts[stock], cause)
                 n_orders += 1
@@ -107,20 +154,20 @@ def trade(
                     if amounts[stock] == 0:
                         ages[stock] = 0
 
-            budget = cash * plan.risk_degree / len(buys)
-            for stock in buys:
-                cause = _block(market.buy_state[day, stock], LIMIT_DOWN, market.both_sides)
-                order = _open(orders[n_orders], day, stock, True, np.nan, cause)
-                n_orders += 1
-                if cause == NONE:
-                    _buy(order, market, plan, cash, budget)
-                    cash -= order.dealt * order.price + order.cost
-                    today.traded += order.dealt * order.price
-                    today.cost += order.cost
-                    amounts[stock] = order.dealt
+        budget = cash * plan.risk_degree / n_buys
+        for stock in book.pool[:n_buys]:
+            cause = _block(market.buy_state[day, stock], LIMIT_DOWN, market.both_sides)
+            order = _open(orders[n_orders], day, stock, True, np.nan, cause)
+            n_orders += 1
+            if cause == NONE:
+                _buy(order, market, plan, cash, budget)
+                cash -= order.dealt * order.price + order.cost
+                today.traded += order.dealt * order.price
+                today.cost += order.cost
+                amounts[stock] = order.dealt
 
-        held = np.flatnonzero(amounts)
-        for stock in held:
+        n_held = _list_held(book)
+        for stock in book.held[:n_held]:
             if not np.isnan(market.close[day, stock]):
                 prices[stock] = market.close[day, stock]
             ages[stock] += 1
@@ -130,19 +177,15 @@ def trade(
             holding.amount, holding.price = amounts[stock], prices[stock]
             n_holdings += 1
         today.cash = cash
-    return days, orders[:n_orders], holdings[:n_holdings]
+        day += 1
+    return day, cash, n_orders, n_holdings
 
 
 @njit(cache=True, error_model="numpy")
-def execute(
-    day: int, changes: np.ndarray, amounts: np.ndarray, market: Market, plan: Plan, cash: float
-) -> tuple[np.ndarray, float]:
-    """Trade the ``changes`` in ``amounts``, which are updated; returns ``ORDER`` rows and the cash left.
-
-    Sales come first. If they raise too little, all purchases shrink alike. A change of less than a lot is no order.
-    """
-    orders, count = np.empty(len(changes), ORDER), 0
-    needed = 0.0
+def _execute(
+    day: int, changes: np.ndarray, amounts: np.ndarray, market: Market, plan: Plan, cash: float, orders: np.ndarray
+) -> tuple[int, float]:
+    count, needed = 0, 0.0
     for stock in range(len(changes)):
         if changes[stock] < 0:
             cause = _block(market.sell_state[day, stock], LIMIT_UP, market.both_sides)
@@ -168,41 +211,67 @@ def execute(
                 cash -= order.dealt * order.price + order.cost
                 amounts[stock] += order.dealt
             count += order.cause != LOT
-    return orders[:count].copy(), cash
+    return count, cash
+
+
+@njit(cache=True)
+def _list_held(book: Book) -> int:
+    count = 0
+    for stock in range(len(book.amounts)):
+        if book.amounts[stock] != 0:
+            book.held[count] = stock
+            count += 1
+    return count
 
 
 @njit(cache=True)
 def _choose(
-    ranked: np.ndarray, scored: np.ndarray, amounts: np.ndarray, market: Market, plan: Plan, day: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The stocks to sell, in code order, and those to buy, best first."""
-    n_held = np.count_nonzero(amounts)
-    wanted = plan.topk if plan.n_drop == ALL_OUTSIDE_TOP else plan.n_drop + plan.topk - n_held
-    free = (market.buy_state[day] == NONE) & (market.sell_state[day] == NONE) if plan.only_tradable else scored
+    ranked: np.ndarray, scored: np.ndarray, book: Book, n_held: int, market: Market, plan: Plan, day: int
+) -> int:
+    """Fill in the book's ``leaving`` and ``pool``; returns how many stocks to buy. Without scores, nothing is done."""
+    for offered in scored:
+        if offered:
+            break
+    else:
+        return 0
+    amounts, pool, swap_all = book.amounts, book.pool, plan.n_drop == ALL_OUTSIDE_TOP
+    wanted = plan.topk if swap_all else plan.n_drop + plan.topk - n_held
+    # As in Qlib, which takes a name before it counts, and whose slice from -0 takes all.
+    droppable = plan.n_drop if plan.n_drop > 0 else 1 if plan.only_tradable else len(ranked)
     if plan.only_tradable:
-        wanted = max(wanted, 1)  # Qlib takes a name before it counts
+        wanted = max(wanted, 1)
 
     # The holdings and the best of the rest, ranked together.
-    pool = np.empty(len(ranked), np.int32)
     size = n_new = 0
     for stock in ranked:
         if amounts[stock] == 0:
-            if n_new >= wanted or not (scored[stock] and free[stock]):
+            if n_new >= wanted or not (scored[stock] and _considered(stock, market, plan, day)):
                 continue
             n_new += 1
         pool[size] = stock
         size += 1
         if n_new >= wanted and size == n_held + n_new:
             break
-    pool = pool[:size]
 
-    if plan.n_drop == ALL_OUTSIDE_TOP:
-        top, worst = pool[: plan.topk], pool[plan.topk :]
-        return np.sort(worst[amounts[worst] != 0]), top[amounts[top] == 0]
-    # As in Qlib, a slice from -0 takes all, and a slice to a negative count drops that many.
-    worst = pool[free[pool]][-max(plan.n_drop, 1) :] if plan.only_tradable else pool[-plan.n_drop :]
-    sells = np.sort(worst[amounts[worst] != 0])
-    return sells, pool[amounts[pool] == 0][: len(sells) + plan.topk - n_held]
+    n_sells = 0
+    for place in range(size - 1, plan.topk - 1 if swap_all else -1, -1):
+        if swap_all or (droppable > 0 and _considered(pool[place], market, plan, day)):
+            droppable -= 1
+            book.leaving[pool[place]] = amounts[pool[place]] != 0
+            n_sells += amounts[pool[place]] != 0
+
+    n_new = 0
+    for stock in pool[: min(size, plan.topk) if swap_all else size]:
+        if amounts[stock] == 0:
+            pool[n_new] = stock
+            n_new += 1
+    n_buys = n_new if swap_all else n_sells + plan.topk - n_held
+    return len(pool[:n_new][:n_buys])  # as in Qlib, a slice to a negative count drops that many
+
+
+@njit(cache=True)
+def _considered(stock: int, market: Market, plan: Plan, day: int) -> bool:
+    return not plan.only_tradable or market.buy_state[day, stock] == market.sell_state[day, stock] == NONE
 
 
 @njit(cache=True, inline="always")

@@ -116,6 +116,18 @@ def test_the_quotes_are_freed_with_the_simulator(tmp_path):
         gc.enable()
 
 
+def test_a_long_account_is_run_in_pieces_with_the_same_result(rough, monkeypatch):
+    provider, stocks = rough
+    prepared = Simulator(provider, rough_scores(provider, stocks, 0))
+    whole = prepared.run(TopK(5, 2))
+    monkeypatch.setattr("qlib_ext.portfolio.kernel.ROWS_AT_A_TIME", 0)
+
+    pieces = prepared.run(TopK(5, 2))
+
+    for table in ("report", "orders", "holdings"):
+        pd.testing.assert_frame_equal(getattr(pieces, table), getattr(whole, table))
+
+
 def test_a_volume_cap_spreads_a_sale_over_days(tmp_path):
     fields = {A: {"volume": [1e6, 10_500, 4500, 4500, 4500]}}
     market = simulator(tmp_path, {A: [10] * 5, B: [10] * 5}, {A: [1, 0, 0, 0], B: 0.5}, fields=fields)
