@@ -1,4 +1,4 @@
-"""What Qlib's recorder cannot do with a run's files."""
+"""A run's files: what Qlib's recorder cannot do with them, or does with obscure errors."""
 
 import pickle
 import tempfile
@@ -7,7 +7,28 @@ from pathlib import Path
 from typing import Any
 
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from qlib.utils.exceptions import LoadObjectError
 from qlib.workflow.recorder import MLflowRecorder
+
+from qlib_ext.errors import DataError
+
+
+def load(recorder: MLflowRecorder, path: str, default: Any = None) -> Any:
+    """One of a run's pickles, or ``default`` if it has no such file."""
+    if path not in recorder.list_artifacts(path.rpartition("/")[0] or None):
+        return default
+    try:
+        return recorder.load_object(path)
+    except LoadObjectError as error:
+        raise DataError(f"{path} of run {recorder.id} cannot be read ({error}). Run its workflow again.") from error
+
+
+def load_predictions(recorder: MLflowRecorder, record: str) -> Any:
+    if (predictions := load(recorder, "pred.pkl")) is None:
+        raise DataError(
+            f"Run {recorder.id} has no pred.pkl in {recorder.artifact_uri}. Put SignalRecord before {record}."
+        )
+    return predictions
 
 
 def delete(recorder: MLflowRecorder, folder: str, names: Iterable[str]) -> None:

@@ -12,7 +12,7 @@ from qlib_ext.data.provider import Provider
 from qlib_ext.portfolio import notes
 from qlib_ext.portfolio.benchmark import total_returns
 from qlib_ext.portfolio.options import Costs, TopK
-from qlib_ext.portfolio.result import Result
+from qlib_ext.portfolio.result import Result, net_returns
 from qlib_ext.portfolio.settings import Config, Settings
 from qlib_ext.portfolio.simulator import Simulator
 
@@ -61,7 +61,7 @@ class Backtest:
         """
         rows = {}
         for name, result in self.results.items():
-            net = result.report["return"] - result.report["cost"]
+            net = net_returns(result.report)
             rows[name, "return"], rows[name, "excess"] = performance(net), performance(result.excess)
             if self.total_return is not None:
                 rows[name, "excess_over_total_return"] = performance(net - self.total_return)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from qlib_ext.analysis.checks import check_number
 
+BP = 1e-4
+
 DealPrice = str | tuple[str, str]
 
 
@@ -51,6 +53,13 @@ class Costs:
         check_number("close_cost", self.close_cost, most=1)
         check_number("min_cost", self.min_cost)
         check_number("impact_cost", self.impact_cost)
+
+    @property
+    def in_words(self) -> str:
+        fees = (
+            f"{self.open_cost / BP:g} bp to buy, {self.close_cost / BP:g} bp to sell, {self.min_cost:g} yuan at least"
+        )
+        return fees + (f", impact {self.impact_cost:g}" if self.impact_cost else "")
 
 
 @dataclass(frozen=True)

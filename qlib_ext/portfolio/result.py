@@ -70,6 +70,11 @@ class Result:
         return pd.MultiIndex(levels, codes, names=["datetime", "instrument"]).remove_unused_levels()
 
 
+def net_returns(report: pd.DataFrame) -> pd.Series:
+    """The daily returns after costs, from a report in Qlib's columns."""
+    return report["return"] - report["cost"]
+
+
 def daily_report(rows: np.ndarray, account: float, bench: np.ndarray, days: pd.DatetimeIndex) -> pd.DataFrame:
     """Qlib's report from the kernel's ``DAY`` rows."""
     value = rows["value"] + rows["cash"]

@@ -10,7 +10,7 @@ from qlib.workflow.recorder import Recorder
 from qlib_ext.analysis.checks import or_none
 from qlib_ext.analysis.factor import Tables
 from qlib_ext.analysis.signal import Signal
-from qlib_ext.errors import DataError
+from qlib_ext.host.artifacts import load_predictions
 from qlib_ext.host.exposures import expression_styles
 from qlib_ext.host.metrics import log_metrics
 from qlib_ext.host.options import names, refuse_unknown
@@ -68,10 +68,8 @@ class EnhancementRecord(RecordTemp):
         quieten_libraries()
         if self.skip_existing and (saved := saved_tables(self.recorder)):
             return saved
-        if "pred.pkl" not in self.recorder.list_artifacts():
-            raise DataError(f"Run {self.recorder.id} has no pred.pkl. Put SignalRecord before EnhancementRecord.")
         provider = current_provider()
-        signal = Signal.of(self.recorder.load_object("pred.pkl"), provider)
+        signal = Signal.of(load_predictions(self.recorder, "EnhancementRecord"), provider)
         extra = expression_styles(self.mandate.risk.exposures, provider)
         universe = Universe(provider, enhanced_days(provider, signal, *self.period), self.mandate, extra)
         enhancement = enhance(universe, signal, self.mandate, self.terms)

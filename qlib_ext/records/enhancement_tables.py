@@ -8,6 +8,7 @@ from qlib.workflow.recorder import Recorder
 from qlib_ext.analysis.factor import Tables
 from qlib_ext.data.csv import to_csv
 from qlib_ext.errors import check_format
+from qlib_ext.host.artifacts import load
 
 FOLDER, TABLES, FORMAT = "enhanced", "tables.pkl", 1
 AS_CSV = ("report", "summary", "rebalances", "weights", "attribution")
@@ -25,8 +26,7 @@ def save_tables(recorder: Recorder, tables: Tables, simulated: bool) -> None:
 
 def saved_tables(recorder: Recorder) -> Tables:
     """Empty if the run has no enhanced portfolio."""
-    if f"{FOLDER}/{TABLES}" not in recorder.list_artifacts(FOLDER):
+    if (stored := load(recorder, f"{FOLDER}/{TABLES}")) is None:
         return {}
-    stored = recorder.load_object(f"{FOLDER}/{TABLES}")
     check_format(f"{FOLDER}/{TABLES} of run {recorder.id}", stored["format"], FORMAT)
     return stored["tables"]

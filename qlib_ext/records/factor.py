@@ -14,7 +14,8 @@ from qlib.workflow.recorder import Recorder
 from qlib_ext.analysis.checks import or_none
 from qlib_ext.analysis.factor import Tables
 from qlib_ext.analysis.options import FactorOptions
-from qlib_ext.errors import DataError, check_format
+from qlib_ext.analysis.signal import Signal
+from qlib_ext.errors import check_format
 from qlib_ext.host import artifacts
 from qlib_ext.host.metrics import log_metrics
 from qlib_ext.host.options import names, refuse_unknown
@@ -51,11 +52,9 @@ class FactorRecord(RecordTemp):
         quieten_libraries()
         if self.skip_existing and (saved := self.saved()) is not None:
             return saved
-        files = self.recorder.list_artifacts()
-        if "pred.pkl" not in files:
-            raise DataError(f"Run {self.recorder.id} has no pred.pkl. Put SignalRecord before FactorRecord.")
-        label = self.recorder.load_object("label.pkl") if "label.pkl" in files else None
-        tables = study(self.recorder.load_object("pred.pkl"), current_provider(), self.options, label)
+        provider = current_provider()
+        signal = Signal.of(artifacts.load_predictions(self.recorder, "FactorRecord"), provider)
+        tables = study(signal, provider, self.options, artifacts.load(self.recorder, "label.pkl"))
         self._save(tables)
         log_metrics(self.recorder, _metrics(tables))
         return tables

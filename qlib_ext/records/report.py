@@ -8,7 +8,7 @@ from typing import Any
 from qlib.workflow.record_temp import RecordTemp
 from qlib.workflow.recorder import MLflowRecorder
 
-from qlib_ext.analysis.checks import or_none
+from qlib_ext.analysis.checks import check_number, or_none
 from qlib_ext.host import artifacts
 from qlib_ext.host.options import names, refuse_unknown
 from qlib_ext.host.provider import current_provider
@@ -29,23 +29,35 @@ class ReportRecord(RecordTemp):
 
     Args:
         model: Qlib passes it, with ``dataset``. If it has ``explain``, the report shows what that returns.
+        explain_days: How many of the last days it explains; see ``explanation.explain``.
         choices: ``benchmark``, ``horizon``, ``topk`` and ``n_drop``, instead of the run's own; see ``Choices``.
     """
 
     artifact_path = "report"
 
-    def __init__(self, recorder: MLflowRecorder, model: Any = None, dataset: Any = None, **choices: Any) -> None:
-        refuse_unknown("ReportRecord", choices, names(Choices))
+    def __init__(
+        self,
+        recorder: MLflowRecorder,
+        model: Any = None,
+        dataset: Any = None,
+        explain_days: int | None = None,
+        **choices: Any,
+    ) -> None:
+        refuse_unknown("ReportRecord", choices, [*names(Choices), "explain_days"])
         super().__init__(recorder)
-        self.model, self.dataset = model, dataset
+        self.model, self.dataset, self.explain_days = model, dataset, or_none(explain_days)
+        if self.explain_days is not None:
+            check_number("explain_days", self.explain_days, least=1, whole=True)
         self.choices = Choices(**{name: or_none(value) for name, value in choices.items()})
 
     def generate(self, **kwargs: Any) -> None:
         quieten_libraries()
         provider = current_provider()
-        if hasattr(self.model, "explain") and self.dataset is not None:
-            save_explanation(self.recorder, explanation.summarise(self.model.explain(self.dataset)))
         run = replace(read_run(self.recorder), tables=FactorRecord(self.recorder).saved())
+        if hasattr(self.model, "explain") and self.dataset is not None:
+            explained = explanation.explain(self.model, self.dataset, run.predictions, self.explain_days)
+            save_explanation(self.recorder, explained)
+            run = replace(run, explanation=explained)
         if "provider" not in run.tags:  # so that a later report is made on the same data
             self.recorder.set_tags(provider=str(provider.root.resolve()))
         findings = Findings.of(self.choices.apply(run), provider)

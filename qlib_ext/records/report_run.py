@@ -3,17 +3,16 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from functools import partial
 
 import pandas as pd
-from qlib.utils.exceptions import LoadObjectError
 from qlib.utils.paral import AsyncCaller
 from qlib.workflow.recorder import MLflowRecorder
 
 from qlib_ext.analysis.factor import Tables
 from qlib_ext.analysis.options import FactorOptions
-from qlib_ext.errors import ConfigError, DataError, check_format
-from qlib_ext.host.artifacts import load_plain
+from qlib_ext.errors import ConfigError, check_format
+from qlib_ext.host import artifacts
 from qlib_ext.host.task import backtest_settings, class_name, fitted_segments, part, record_kwargs
 from qlib_ext.records.enhancement_tables import saved_tables
 from qlib_ext.records.factor import FactorRecord
@@ -29,26 +28,17 @@ def read_run(recorder: MLflowRecorder) -> Run:
         # Qlib logs in a thread, which may still hold the fit's metrics and tags.
         recorder.async_log.wait()
         recorder.async_log = AsyncCaller()
-    saved = {*recorder.list_artifacts(), *recorder.list_artifacts("portfolio_analysis")}
-
-    def load(name: str, default: Any = None) -> Any:
-        try:
-            return recorder.load_object(name) if name in saved else default
-        except LoadObjectError as error:
-            raise DataError(f"{name} of run {recorder.id} cannot be read ({error}). Run its workflow again.") from error
-
-    if "pred.pkl" not in saved:
-        raise DataError(f"Run {recorder.id} has no pred.pkl in {recorder.artifact_uri}. It needs SignalRecord first.")
+    predictions, load = artifacts.load_predictions(recorder, "ReportRecord"), partial(artifacts.load, recorder)
     task, run = load("task", {}), recorder.client.get_run(recorder.id)
     name, tags = run.info.run_name, dict(run.data.tags)
-    if "provider" not in tags and "config" in saved:
-        folder = part(load_plain(recorder, "config"), "qlib_init", "provider_uri")
+    if "provider" not in tags and "config" in recorder.list_artifacts():
+        folder = part(artifacts.load_plain(recorder, "config"), "qlib_init", "provider_uri")
         if isinstance(folder := part(folder, "day") or folder, str):
             tags["provider"] = folder
     return Run(
         name=recorder.client.get_experiment(run.info.experiment_id).name if name == "mlflow_recorder" else name,
         origin=f"run {recorder.id[:8]} of {recorder.start_time[:16]}",
-        predictions=load("pred.pkl"),
+        predictions=predictions,
         label=load("label.pkl"),
         model=class_name(task.get("model")),
         segments=fitted_segments(task),

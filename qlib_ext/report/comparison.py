@@ -17,7 +17,7 @@ from qlib_ext.portfolio.simulator import Simulator, trading_days
 from qlib_ext.report import charts
 from qlib_ext.report.page import Chart, Page, Section, Table, number
 from qlib_ext.report.run import Run
-from qlib_ext.report.verdict import SIMULATED, benchmark_name, costs_text, data_text, strategy_text
+from qlib_ext.report.wording import benchmark_name, data_text, strategy_text, terminal
 
 # Each measure's name and format.
 MEASURES = {"rank_ic": ("Rank IC", ".4f"), "ic": ("IC", ".4f"), "annual_excess": ("Annual excess", ".1%")}
@@ -78,7 +78,7 @@ class Comparison:
                 "Period": f"{signal.days[0]:%Y-%m-%d} to {signal.days[-1]:%Y-%m-%d}",
                 "Stocks": f"about {round(signal.rows.sum(axis=1).max(), -1):,} a day",
                 "Strategy": strategy_text(settings),
-                "Costs": costs_text(settings),
+                "Costs": settings.costs.in_words,
                 "Benchmark": benchmark_name(settings),
             }
         tables = compare(signals, provider, FactorOptions(horizon=min(horizons)), _excess(keyed, signals, provider))
@@ -171,8 +171,7 @@ def comparison_summary(comparison: Comparison, place: str) -> str:
     for name, title in CORRELATIONS.items():
         others = (f"{key} {number(value, '.2f')}" for key, value in tables[name].iloc[0, 1:].items())
         lines.append(f"{title}, with #1: {', '.join(others)}")
-    lines += [f"Warning: {warning}" for warning in comparison.warnings]
-    return "\n".join([*[SIMULATED] * comparison.provider.simulated, *lines, f"Report: {place}"])
+    return terminal(comparison.provider, lines, comparison.warnings, [f"Report: {place}"])
 
 
 def _runs(comparison: Comparison) -> Table:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from qlib_ext.report import charts, published, verdict
 from qlib_ext.report.embedding import embedding_blocks
-from qlib_ext.report.enhancement import enhancement_blocks
+from qlib_ext.report.enhancement import enhancement_blocks, excess_chart
 from qlib_ext.report.explanation import largest_concepts
 from qlib_ext.report.findings import Findings
 from qlib_ext.report.page import Chart, Page, Section, Table, number
@@ -46,17 +46,19 @@ MONTH = 20
 
 
 def report_page(findings: Findings) -> Page:
+    enhanced = findings.run.enhancement
+    of_topk = "TopK-dropout: " if enhanced else ""
     parts = {
         "Index enhancement": enhancement_blocks,
         "Ranking power": _ranking,
         "Groups": _groups,
-        "Portfolio and exchange rules": _portfolio,
-        "Costs and settings": _costs,
+        f"{of_topk}Portfolio and exchange rules": _portfolio,
+        f"{of_topk}Costs and settings": _costs,
         "Styles and industries": _styles,
         "Model": _model,
         "Embeddings from fund holdings": embedding_blocks,
         "Visibility graphs": visibility_blocks,
-        "Latest holdings": _holdings,
+        f"{of_topk}Latest holdings": _holdings,
     }
     return Page(
         kind="Signal report",
@@ -66,7 +68,7 @@ def report_page(findings: Findings) -> Page:
         verdict=verdict.verdict(findings),
         warnings=list(verdict.warnings(findings)),
         headlines=verdict.headlines(findings),
-        front=list(_front(findings)),
+        front=[excess_chart(enhanced)] if enhanced else list(_net_value(findings)),
         facts=verdict.facts(findings),
         sections=[Section(title, list(blocks(findings))) for title, blocks in parts.items()],
         data={
@@ -77,9 +79,11 @@ def report_page(findings: Findings) -> Page:
     )
 
 
-def _front(findings: Findings) -> Blocks:
+def _net_value(findings: Findings) -> Blocks:
     curves, drawdowns = findings.net_values.rename(columns=CURVES), findings.drawdowns.rename(columns=CURVES)
-    yield Chart("net_value", "Net value after costs, and drawdown", charts.net_value(curves, drawdowns))
+    # The first screen of an enhanced run states that portfolio's terms, not these.
+    terms = "".join(f"{fact}. " for fact in verdict.topk_facts(findings).values()) if findings.run.enhancement else ""
+    yield Chart("net_value", "Net value after costs, and drawdown", charts.net_value(curves, drawdowns), terms.strip())
     if not published.differences(findings):
         columns = {
             "rank_ic": ("Rank IC", ".4f"),
@@ -174,6 +178,8 @@ def _groups(findings: Findings) -> Blocks:
 
 def _portfolio(findings: Findings) -> Blocks:
     backtest = findings.backtest
+    if findings.run.enhancement:
+        yield from _net_value(findings)
     columns = {
         "days": ("Days", ",.0f"),
         "portfolio": ("Portfolio", ".1%"),
@@ -252,6 +258,9 @@ def _model(findings: Findings) -> Blocks:
         yield Chart("training", "Training", figure)
     if "module_shares" in explanation:
         note = "A module's covariance with the score, across each day's stocks, over the score's variance."
+        if "module_days" in explanation:
+            days = explanation["module_days"].index
+            note += f" On the {len(days):,} days from {days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}."
         shares, columns = explanation["module_shares"], {"share": ("Share", ".1%")}
         yield Table("modules", "Each module's share of the score", shares, columns, note, bar="share")
     if "hidden_concepts" in explanation:

@@ -17,6 +17,7 @@ from qlib_ext.report.page import Chart, Table
 NEIGHBOURS = 10
 GROUPS_SHOWN = 14
 MAX_POINTS = 500
+STOCKS_AT_A_TIME = 64  # all pairs at once would take memory with the square of the market
 SMOOTHING_DAYS = 10
 MAP_SIZE = (6.0, 4.4)
 
@@ -59,9 +60,12 @@ def embedding_blocks(findings: Findings) -> Iterator[Chart | Table]:
 
 def neighbour_shares(vectors: np.ndarray, groups: pd.Series) -> pd.DataFrame:
     """For each unit vector, the share of its nearest others in the ``same`` group, and that share by ``chance``."""
-    codes, similarity = pd.factorize(groups)[0], vectors @ vectors.T
-    np.fill_diagonal(similarity, -np.inf)
-    nearest = similarity.argpartition(-NEIGHBOURS, axis=1)[:, -NEIGHBOURS:]
+    codes, nearest = pd.factorize(groups)[0], np.empty((len(vectors), NEIGHBOURS), np.intp)
+    for first in range(0, len(vectors), STOCKS_AT_A_TIME):
+        stocks = slice(first, first + STOCKS_AT_A_TIME)
+        similarity = vectors[stocks] @ vectors.T
+        np.fill_diagonal(similarity[:, stocks], -np.inf)
+        nearest[stocks] = similarity.argpartition(-NEIGHBOURS, axis=1)[:, -NEIGHBOURS:]
     same, chance = (codes[nearest] == codes[:, None]).mean(axis=1), (np.bincount(codes)[codes] - 1) / (len(codes) - 1)
     return pd.DataFrame({"same": same, "chance": chance}, groups.index)
 

@@ -1,14 +1,15 @@
-"""The report's section on an enhanced index portfolio, from the tables that ``EnhancementRecord`` saved."""
+"""An enhanced index portfolio's first screen and section, from the tables that ``EnhancementRecord`` saved."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
 from qlib_ext.analysis.factor import Tables
-from qlib_ext.analysis.performance import annual_return, drawdowns, volatility
+from qlib_ext.analysis.performance import annual_return, drawdowns, performance, volatility
+from qlib_ext.portfolio.result import net_returns
 from qlib_ext.report import charts
 from qlib_ext.report.findings import Findings
-from qlib_ext.report.page import Chart, Table, number
+from qlib_ext.report.page import Chart, Headline, Table, number
 
 REBALANCES_SHOWN, INDUSTRIES_SHOWN = 12, 10
 # The legend has room for so many.
@@ -36,40 +37,54 @@ TARGETS = {
 }
 
 
-def enhancement_line(tables: Tables) -> dict[str, str]:
-    """The main figures, as a heading and a sentence; empty for a run without an enhanced portfolio."""
-    if not tables:
-        return {}
-    whole, rebalances = tables["summary"].loc["all"], tables["rebalances"]
+def excess(tables: Tables, over: str = "bench") -> pd.Series:
+    """Daily, after costs, over the price index or ``bench_total_return``."""
+    return net_returns(tables["report"]) - tables["report"][over]
+
+
+def headlines(tables: Tables) -> list[Headline]:
+    own, total = performance(excess(tables)), performance(excess(tables, "bench_total_return"))
+    drawdown, ratio = number(own["max_drawdown"], ".1%"), number(total["information_ratio"], ".2f")
+    predicted = number(tables["summary"].loc["all", "predicted_tracking_error"], ".1%")
+    return [
+        Headline.estimate("Annual excess after costs", own, "annual_return", ".1%", "enhanced, exchange rules"),
+        Headline.estimate("Information ratio", own, "information_ratio", ".2f", f"excess drawdown {drawdown}"),
+        Headline.estimate("Excess over total return", total, "annual_return", ".1%", f"information ratio {ratio}"),
+        Headline("Tracking error", number(own["volatility"], ".1%"), note=f"{predicted} predicted"),
+    ]
+
+
+def facts(tables: Tables) -> dict[str, str]:
+    basis, relaxed = tables["basis"]["value"], tables["rebalances"]["relaxation"] != ""
     return {
-        f"Enhanced {tables['basis'].loc['benchmark', 'value']}": (
-            f"excess {number(whole['annual_excess'], '.1%')}, tracking error {number(whole['tracking_error'], '.1%')}, "
-            f"information ratio {number(whole['information_ratio'], '.2f')} "
-            f"({number(whole['information_ratio_over_total_return'], '.2f')} over total return); "
-            f"limits relaxed at {(rebalances['relaxation'] != '').sum()} of {len(rebalances)} rebalances"
-        )
+        "Strategy": f"Enhanced {basis['benchmark']}, {basis['rebalance']}; "
+        f"limits relaxed at {relaxed.sum():,} of {len(relaxed):,} rebalances",
+        "Costs": basis.get("costs", ""),  # older runs did not keep them
+        "Benchmark": f"{basis['benchmark']}, a price index; its total return has the members' dividends",
     }
+
+
+def excess_chart(tables: Tables) -> Chart:
+    daily = pd.DataFrame({"Over the price index": excess(tables)})
+    daily["Over total return"] = excess(tables, "bench_total_return")
+    figure = charts.net_value(1 + daily.cumsum(), daily.iloc[:, :1].apply(drawdowns))
+    return Chart("enhanced_excess", "Enhanced portfolio: excess return after costs, summed", figure)
 
 
 def enhancement_blocks(findings: Findings) -> Iterator[Chart | Table]:
     if tables := findings.run.enhancement:
-        yield from _returns(tables)
+        yield _years(tables)
         yield from _attribution(tables)
         yield from _rebalances(tables)
 
 
-def _returns(tables: Tables) -> Iterator[Chart | Table]:
-    report, basis = tables["report"], tables["basis"]["value"]
-    net = report["return"] - report["cost"]
-    excess = pd.DataFrame({"Over the price index": net - report["bench"]})
-    excess["Over total return"] = net - report["bench_total_return"]
+def _years(tables: Tables) -> Table:
+    basis = tables["basis"]["value"]
     note = (
         f"Against {basis['benchmark']}, rebalanced {basis['rebalance']}, after costs, under exchange rules. Annual "
         f"figures; turnover is one-way. {basis['notes']}"
     )
-    yield Table("enhanced_years", "The enhanced portfolio, year by year", tables["summary"], YEARS, note, wide=True)
-    figure = charts.net_value(1 + excess.cumsum(), excess.iloc[:, :1].apply(drawdowns))
-    yield Chart("enhanced_excess", "Enhanced portfolio: excess return after costs, summed", figure)
+    return Table("enhanced_years", "The enhanced portfolio, year by year", tables["summary"], YEARS, note, wide=True)
 
 
 def _attribution(tables: Tables) -> Iterator[Chart | Table]:

@@ -8,15 +8,19 @@ import pandas as pd
 
 from qlib_ext.analysis.factor import Tables
 from qlib_ext.analysis.performance import annual_return, drawdowns, performance
+from qlib_ext.analysis.signal import Signal
 from qlib_ext.data.provider import Provider, is_index
 from qlib_ext.data.side import SideStore
 from qlib_ext.portfolio.backtest import Backtest, backtest
+from qlib_ext.portfolio.benchmark import price_returns
+from qlib_ext.portfolio.options import BP
 from qlib_ext.portfolio.quotes import GONE
+from qlib_ext.portfolio.result import net_returns
 from qlib_ext.portfolio.settings import Settings
+from qlib_ext.portfolio.simulator import trading_days
 from qlib_ext.report.run import Run
 from qlib_ext.report.study import study
 
-BP = 1e-4
 TOPKS, N_DROPS = (10, 30, 50, 100), (1, 2, 5, 10, 20)
 CONCEPTS_NAMED = 4
 
@@ -33,15 +37,16 @@ class Findings:
     @classmethod
     def of(cls, run: Run, provider: Provider) -> "Findings":
         """Reuses the run's factor tables if they still fit. The backtest runs anew: the map needs its quotes."""
-        accounts = backtest(provider, run.predictions, run.settings or Settings())
-        signal, tables = accounts.simulator.signal, run.tables
+        signal, settings, tables = Signal.of(run.predictions, provider), run.settings or Settings(), run.tables
+        # The backtest comes last, or its quotes would add to the study's memory. Its usual errors need not wait.
+        price_returns(provider, settings.benchmark, trading_days(provider, signal, settings.start, settings.end))
         if (
             tables is None
             or tables["basis"].loc["data", "value"] != str(provider.root)
             or tables["dropped"]["rows"].sum() != len(run.predictions)
         ):
             tables = study(signal, provider, run.options, run.label)
-        return cls(run, provider, tables, accounts)
+        return cls(run, provider, tables, backtest(provider, signal, settings))
 
     @property
     def basis(self) -> pd.Series:
@@ -71,7 +76,7 @@ class Findings:
     @cached_property
     def drawdowns(self) -> pd.DataFrame:
         report = self.backtest.qlib.report
-        portfolio = drawdowns(report["return"] - report["cost"], compound=True)
+        portfolio = drawdowns(net_returns(report), compound=True)
         return pd.DataFrame({"portfolio": portfolio, "excess": drawdowns(self.backtest.qlib.excess)}, report.index)
 
     @cached_property
@@ -79,7 +84,7 @@ class Findings:
         """Each calendar year's returns, compounded and not annualised, beside its daily excess's figures."""
         result, rows = self.backtest.qlib, {}
         for year, report in result.report.groupby(result.report.index.year):
-            portfolio, benchmark = ((1 + r).prod() - 1 for r in (report["return"] - report["cost"], report["bench"]))
+            portfolio, benchmark = ((1 + r).prod() - 1 for r in (net_returns(report), report["bench"]))
             figures = performance(result.excess[report.index])
             rows[year] = {"days": len(report), "portfolio": portfolio, "benchmark": benchmark}
             rows[year] |= {"difference": portfolio - benchmark, "information_ratio": figures["information_ratio"]}

@@ -93,6 +93,11 @@ class Headline:
     error: str = ""
     note: str = ""
 
+    @classmethod
+    def estimate(cls, name: str, figures: Mapping[str, float], figure: str, spec: str, note: str) -> "Headline":
+        """One of the ``figures``, with its standard error."""
+        return cls(name, number(figures[figure], spec), f"± {number(figures[f'{figure}_se'], spec)}", note)
+
 
 @dataclass(frozen=True)
 class Section:

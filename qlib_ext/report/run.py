@@ -24,7 +24,7 @@ class Run:
         own_report: The daily report that the run's backtest saved, whichever engine made it.
         options: Those of the run's ``FactorRecord``.
         tables: Those that ``FactorRecord`` saved, to spare computing them again.
-        explanation: ``module_shares`` and ``hidden_concepts``, where the model gave them.
+        explanation: What ``explanation.summarise`` kept of the model's ``explain``.
         enhancement: The tables that ``EnhancementRecord`` saved.
     """
 

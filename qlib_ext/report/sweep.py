@@ -10,7 +10,7 @@ from qlib_ext.analysis.significance import mean_test
 from qlib_ext.data.provider import Provider
 from qlib_ext.report import charts
 from qlib_ext.report.page import Chart, Page, Section, Table, number
-from qlib_ext.report.verdict import SIMULATED, data_text
+from qlib_ext.report.wording import data_text, terminal
 
 RANKING = {
     "setting": ("Setting", ""),
@@ -126,8 +126,8 @@ def sweep_page(ranking: Ranking) -> Page:
 
 def sweep_summary(ranking: Ranking, place: str) -> str:
     """For the terminal. ``place`` is where the page is."""
-    lines = [_settings(ranking).text, ranking.verdict, *(f"Warning: {warning}" for warning in ranking.warnings)]
-    return "\n".join([*[SIMULATED] * ranking.provider.simulated, *lines, f"Report: {place}"])
+    lines = [_settings(ranking).text, ranking.verdict]
+    return terminal(ranking.provider, lines, ranking.warnings, [f"Report: {place}"])
 
 
 def _settings(ranking: Ranking) -> Table:

@@ -1,22 +1,19 @@
 """The first screen of a report in words: how good the signal is, and what that was measured on."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from qlib_ext.analysis.performance import annual_return
 from qlib_ext.analysis.significance import SIGNIFICANCE, mean_test
-from qlib_ext.data.provider import Provider, is_index
-from qlib_ext.portfolio.options import deal_fields
-from qlib_ext.portfolio.settings import Settings
-from qlib_ext.report import published
-from qlib_ext.report.enhancement import enhancement_line
-from qlib_ext.report.findings import BP, Findings
+from qlib_ext.data.provider import is_index
+from qlib_ext.portfolio.result import net_returns
+from qlib_ext.report import enhancement, published
+from qlib_ext.report.findings import Findings
 from qlib_ext.report.page import Headline, number
+from qlib_ext.report.wording import benchmark_name, data_text, strategy_text, terminal
 
-SIMULATED = "SIMULATED MARKET: these figures say nothing about real stocks."
 FEW_DAYS = 20  # a return over fewer says nothing of a year
 SAME_RETURN = 5e-4  # a year
 # Over any long span, more A-shares than this have been delisted.
@@ -28,29 +25,12 @@ def verdict(findings: Findings) -> str:
 
 
 def headlines(findings: Findings) -> list[Headline]:
-    ic, excess, exchange = findings.ic, findings.excess(), findings.excess("exchange")
-
-    def estimate(name: str, row: pd.Series, figure: str, spec: str, note: str) -> Headline:
-        return Headline(name, number(row[figure], spec), f"± {number(row[f'{figure}_se'], spec)}", note)
-
-    drawdown, turnover = number(excess["max_drawdown"], ".1%"), annual_return(findings.turnover)
+    """The signal's figures, then those of the enhanced portfolio if the run has one, else those of TopK-dropout."""
+    ic, enhanced = findings.ic, findings.run.enhancement
     return [
-        estimate("Rank IC", ic, "rank_ic", ".4f", f"Rank ICIR {number(ic['rank_icir'], '.2f')}"),
-        estimate("IC", ic, "ic", ".4f", f"ICIR {number(ic['icir'], '.2f')}"),
-        estimate("Annual excess after costs", excess, "annual_return", ".1%", "Qlib's protocol"),
-        estimate("Information ratio", excess, "information_ratio", ".2f", f"excess drawdown {drawdown}"),
-        estimate(
-            "Excess, exchange rules",
-            exchange,
-            "annual_return",
-            ".1%",
-            f"information ratio {number(exchange['information_ratio'], '.2f')}",
-        ),
-        Headline(
-            "Break-even cost",
-            f"{findings.break_even:.0f} bp" if findings.break_even > 0 else "none",
-            note=f"a round trip; {turnover:.0f} trips a year",
-        ),
+        Headline.estimate("Rank IC", ic, "rank_ic", ".4f", f"Rank ICIR {number(ic['rank_icir'], '.2f')}"),
+        Headline.estimate("IC", ic, "ic", ".4f", f"ICIR {number(ic['icir'], '.2f')}"),
+        *(enhancement.headlines(enhanced) if enhanced else _topk_headlines(findings)),
     ]
 
 
@@ -65,10 +45,10 @@ def warnings(findings: Findings) -> Iterator[str]:
     yield from findings.backtest.surprises
     if leak := run.in_sample(*pd.to_datetime(basis[["start", "end"]])):
         yield leak
-    if (days := len(findings.backtest.simulator.days)) < FEW_DAYS:
+    if (days := len(_leading(findings)[0])) < FEW_DAYS:
         yield f"The annual figures are scaled up from only {days} trading days."
     if run.own_report is not None:
-        own, here = (annual_return(r["return"] - r["cost"]) for r in (run.own_report, findings.backtest.qlib.report))
+        own, here = (annual_return(net_returns(r)) for r in (run.own_report, findings.backtest.qlib.report))
         if abs(own - here) > SAME_RETURN:
             yield (
                 f"This is not the run's own backtest, which returned {number(own, '.1%')} a year after costs against "
@@ -77,7 +57,7 @@ def warnings(findings: Findings) -> Iterator[str]:
 
 
 def facts(findings: Findings) -> dict[str, str]:
-    basis, run, settings = findings.basis, findings.run, findings.backtest.settings
+    basis, run = findings.basis, findings.run
     periods = [f"{name} {start:%Y-%m-%d} to {end:%Y-%m-%d}" for name, (start, end) in run.segments.items()]
     universe = [f'on the market "{run.tags["train_universe"]}"'] if "train_universe" in run.tags else []
     stated = {
@@ -85,10 +65,7 @@ def facts(findings: Findings) -> dict[str, str]:
         "Test": f"{basis['start']} to {basis['end']}, {number(findings.ic['stocks'], ',.0f')} stocks a day",
         "Label": f"{basis['span']}: {basis['label']}",
         "Model": ", ".join(filter(None, [run.model, *periods, *universe])) or "Unknown: only predictions were given",
-        "Strategy": strategy_text(settings) + ("" if run.settings else " (the default)"),
-        "Costs": costs_text(settings),
-        **enhancement_line(run.enhancement),
-        "Benchmark": _benchmark(findings),
+        **(enhancement.facts(run.enhancement) | _topk_aside(findings) if run.enhancement else topk_facts(findings)),
         "Concepts": _covering(run.tags.get("concepts", "None recorded"), run.tags.get("concept_coverage")),
         "Market caps": _covering(run.tags.get("caps", ""), run.tags.get("cap_coverage")),
         "Survivorship": _survivorship(findings),
@@ -98,50 +75,60 @@ def facts(findings: Findings) -> dict[str, str]:
     return {name: fact for name, fact in stated.items() if fact}
 
 
+def topk_facts(findings: Findings) -> dict[str, str]:
+    settings = findings.backtest.settings
+    return {
+        "Strategy": strategy_text(settings) + ("" if findings.run.settings else " (the default)"),
+        "Costs": settings.costs.in_words,
+        "Benchmark": _benchmark(findings),
+    }
+
+
 def summary(findings: Findings, place: str) -> str:
     """A few lines for the terminal. ``place`` is where the page is."""
     stated = facts(findings)
     lines = {line.name: f"{line.value} {line.error.replace('±', '+/-')}".strip() for line in headlines(findings)}
+    if findings.run.enhancement:
+        lines |= {"Strategy": stated["Strategy"]} | _topk_aside(findings)
     if not published.differences(findings):
         hist = published.ROWS.iloc[0]
         lines["Qlib's published HIST"] = (
             f"Rank IC {hist['rank_ic']:.4f}, excess {hist['annual_excess']:.1%}, "
             f"information ratio {hist['information_ratio']:.2f}. {published.caveat(findings)}".strip()
         )
-    lines |= enhancement_line(findings.run.enhancement)
     lines |= {"Data": f"{stated['Data']}; {stated['Test']}", "Report": place}
     title = ", ".join(filter(None, [findings.run.name, findings.run.origin]))
-    return "\n".join(
-        [
-            *[SIMULATED] * findings.provider.simulated,
-            title,
-            verdict(findings),
-            *(f"Warning: {warning}" for warning in warnings(findings)),
-            *(f"  {name:<27}{text}" for name, text in lines.items()),
-        ]
-    )
+    figures = (f"  {name:<27}{text}" for name, text in lines.items())
+    return terminal(findings.provider, [title, verdict(findings)], warnings(findings), figures)
 
 
-def data_text(provider: Provider) -> str:
-    root = provider.root
-    shown = "~" / root.relative_to(Path.home()) if root.is_relative_to(Path.home()) else root
-    return f"{'SIMULATED' if provider.simulated else 'Real'} market, {shown}"
+def _leading(findings: Findings) -> tuple[pd.Series, str, str]:
+    """The daily excess returns of the portfolio that the first screen is about, its name and its benchmark's."""
+    if tables := findings.run.enhancement:
+        return enhancement.excess(tables), "enhanced portfolio", tables["basis"].loc["benchmark", "value"]
+    return findings.backtest.qlib.excess, "portfolio", benchmark_name(findings.backtest.settings)
 
 
-def benchmark_name(settings: Settings) -> str:
-    return settings.benchmark if isinstance(settings.benchmark, str) else "the run's own benchmark"
+def _topk_headlines(findings: Findings) -> list[Headline]:
+    excess, exchange = findings.excess(), findings.excess("exchange")
+    drawdown, ratio = number(excess["max_drawdown"], ".1%"), number(exchange["information_ratio"], ".2f")
+    break_even = f"{findings.break_even:.0f} bp" if findings.break_even > 0 else "none"
+    trips = annual_return(findings.turnover)
+    return [
+        Headline.estimate("Annual excess after costs", excess, "annual_return", ".1%", "Qlib's protocol"),
+        Headline.estimate("Information ratio", excess, "information_ratio", ".2f", f"excess drawdown {drawdown}"),
+        Headline.estimate("Excess, exchange rules", exchange, "annual_return", ".1%", f"information ratio {ratio}"),
+        Headline("Break-even cost", break_even, note=f"a round trip; {trips:.0f} trips a year"),
+    ]
 
 
-def strategy_text(settings: Settings) -> str:
-    strategy, prices = settings.strategy, " and ".join(dict.fromkeys(deal_fields(settings.protocol.deal_price)))
-    swapped = "all that fall out" if strategy.n_drop is None else strategy.n_drop
-    return f"Hold {strategy.topk}, swap {swapped} a day at the next {prices}; {settings.account:,.0f} yuan"
-
-
-def costs_text(settings: Settings) -> str:
-    costs = settings.costs
-    fees = f"{costs.open_cost / BP:g} bp to buy, {costs.close_cost / BP:g} bp to sell, {costs.min_cost:g} yuan at least"
-    return fees + (f", impact {costs.impact_cost:g}" if costs.impact_cost else "")
+def _topk_aside(findings: Findings) -> dict[str, str]:
+    """In one line, for a first screen that is about the enhanced portfolio."""
+    excess, benchmark = findings.excess(), benchmark_name(findings.backtest.settings)
+    return {
+        "TopK-dropout": f"On the same scores, {number(excess['annual_return'], '.1%')} a year over {benchmark}, "
+        f"information ratio {number(excess['information_ratio'], '.2f')}"
+    }
 
 
 def _ranking(findings: Findings) -> str:
@@ -157,8 +144,8 @@ def _ranking(findings: Findings) -> str:
 
 
 def _gain(findings: Findings) -> str:
-    excess, benchmark = findings.backtest.qlib.excess, benchmark_name(findings.backtest.settings)
-    lead = f"After costs, its portfolio {'beat' if excess.sum() > 0 else 'trailed'} {benchmark} by"
+    excess, portfolio, benchmark = _leading(findings)
+    lead = f"After costs, its {portfolio} {'beat' if excess.sum() > 0 else 'trailed'} {benchmark} by"
     if len(excess) < FEW_DAYS:
         return f"{lead} {abs(excess.sum()):.1%} in all, over too few days to judge."
     noise = "more than noise" if _side(excess) else "within the noise"

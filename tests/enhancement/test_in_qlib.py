@@ -1,5 +1,6 @@
 """The record, the strategy and the report's section."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,13 @@ def test_the_record_saves_what_its_metrics_come_from_and_the_report_shows_a_rela
     page = (folder / "report" / "report.html").read_text(encoding="utf-8")
     assert "Index enhancement" in page and "价值" in page
     assert tables["rebalances"]["relaxation"].max() in page
-    assert "Enhanced SH000300" in capsys.readouterr().out
+    summary, first_screen = capsys.readouterr().out, page.partition("</section>")[0]
+    assert "Enhanced SH000300" in summary and "TopK-dropout" in summary
+    assert re.search(rf"enhanced portfolio \w+ SH000300 by {abs(metrics['enhanced.annual_excess']):.1%} ", summary)
+    assert re.search(rf"Information ratio +{metrics['enhanced.information_ratio']:.2f} ", summary)
+    assert re.search(rf"over total return +{metrics['enhanced.annual_excess_over_total_return']:.1%} ", summary)
+    assert "15 bp to buy" in first_screen and "Hold 50" not in first_screen and "Hold 50" in page
+    assert re.findall(r'<figure id="(\w+)"', first_screen) == ["enhanced_excess"]
     again = EnhancementRecord(recorder, skip_existing=True).generate()
     pd.testing.assert_frame_equal(again["report"], tables["report"])
 

@@ -140,6 +140,7 @@ def test_the_record_follows_our_records_and_keeps_the_explanation(store, scores)
     assert metrics["afterwards"] == 1
     assert Path("again/report.html").read_text("utf-8") == saved_page(recorder)
     assert pd.read_csv("again/modules.csv")["share"].tolist() == pytest.approx([0.8, 0.2])
+    assert f"On the {len(scores.index.unique('datetime'))} days from 2016-10-" in saved_page(recorder)
     assert len(pd.read_csv("again/groups.csv")) == 3
     assert f"{metrics['1day.excess_return_with_cost.annualized_return']:.1%} +/-" in summary
     assert "Warning" not in summary

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qlib_ext.portfolio.options import Costs, TopK
+from qlib_ext.portfolio.options import BP, Costs, TopK
 from qlib_ext.portfolio.settings import Settings
 from qlib_ext.portfolio.simulator import Simulator
 from qlib_ext.report import verdict
-from qlib_ext.report.explanation import largest_concepts, module_shares
-from qlib_ext.report.findings import BP, Findings
+from qlib_ext.report.explanation import explain, largest_concepts, module_shares
+from qlib_ext.report.findings import Findings
 from qlib_ext.report.run import Run
 
 SMALL = Settings(strategy=TopK(topk=8, n_drop=3))
@@ -162,3 +162,16 @@ def test_a_few_days_are_not_judged_as_a_year(provider, scores):
 
 def test_equal_scores_rank_nothing(provider, scores):
     assert "ranks nothing" in verdict.verdict(Findings.of(Run("run", scores * 0, settings=SMALL), provider))
+
+
+@pytest.mark.parametrize(
+    ("own", "asked", "count"),
+    [({}, None, 60), ({}, 5, 5), ({"explain_days": 1}, None, 1), ({"explain_days": None}, None, None)],
+)
+def test_a_model_explains_only_the_last_days(scores, own, asked, count):
+    def explained(self, dataset, segment=slice(None)):
+        return {"modules": scores.loc[segment].to_frame()}
+
+    tables = explain(type("Model", (), {"explain": explained} | own)(), None, scores, asked)
+
+    assert list(tables["module_days"].index) == list(scores.index.unique("datetime")[-(count or 0) :])

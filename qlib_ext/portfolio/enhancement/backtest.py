@@ -18,7 +18,7 @@ from qlib_ext.portfolio.enhancement.manager import Manager, Rebalance
 from qlib_ext.portfolio.enhancement.options import Mandate, Terms
 from qlib_ext.portfolio.enhancement.universe import Universe
 from qlib_ext.portfolio.options import deal_fields
-from qlib_ext.portfolio.result import Result
+from qlib_ext.portfolio.result import Result, net_returns
 from qlib_ext.portfolio.simulator import trading_days
 
 
@@ -107,7 +107,7 @@ class Enhancement:
     def tables(self) -> Tables:
         """Plain tables by name, which are all that a report needs."""
         facts = {"benchmark": self.universe.index, "rebalance": self.mandate.rebalance, "notes": " ".join(self.notes())}
-        facts["limits"] = self.mandate.limits.in_words
+        facts |= {"limits": self.mandate.limits.in_words, "costs": self.terms.costs.in_words}
         return {
             "basis": pd.Series(facts).rename_axis("item").to_frame("value"),
             "report": self.report,
@@ -133,7 +133,7 @@ class Enhancement:
             yield "No ST list is imported, so ST stocks have their board's ordinary limit."
 
     def _figures(self, report: pd.DataFrame) -> dict[str, float]:
-        net = report["return"] - report["cost"]
+        net = net_returns(report)
         excess, over_total = performance(net - report["bench"]), performance(net - report["bench_total_return"])
         predicted = (report["predicted_tracking_error"] ** 2).mean() ** 0.5
         # The first purchases from cash are not turnover.
