@@ -99,8 +99,9 @@ def blend(
     provider: Annotated[Path | None, typer.Option(help="Market data. Default: that of the runs.")] = None,
 ) -> None:
     """Make one signal of finished runs, weighted on validation days, and judge it as the first run was."""
-    quieten_libraries()
-    from qlib_ext.experiments import blend as blending
+    with uncollected():
+        quieten_libraries()
+        from qlib_ext.experiments import blend as blending
 
     run = blending.blend(runs, store, horizon, provider)
     typer.echo(f"The blend is run {run.id[:8]} ({run.name}).")

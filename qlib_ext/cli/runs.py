@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qlib_ext.errors import ConfigError, DataError
+from qlib_ext.host.collector import uncollected
 
 if TYPE_CHECKING:
     from qlib.workflow.recorder import MLflowRecorder
@@ -47,10 +48,11 @@ def report(
     n_drop: NDrop = None,
 ) -> None:
     """Make the report of a run or of a file of predictions."""
-    run, recorder = _load(source, store)
-    from qlib_ext.report import compose, page, verdict
-    from qlib_ext.report.findings import Findings
-    from qlib_ext.report.run import Choices
+    with uncollected():
+        run, recorder = _load(source, store)
+        from qlib_ext.report import compose, page, verdict
+        from qlib_ext.report.findings import Findings
+        from qlib_ext.report.run import Choices
 
     findings = Findings.of(Choices(benchmark, horizon, topk, n_drop).apply(run), _provider([run], provider))
     if out is None and recorder is not None:
@@ -74,15 +76,16 @@ def compare(
     n_drop: NDrop = None,
 ) -> None:
     """Set runs or files of predictions side by side, and say whether they differ by more than noise."""
-    from qlib_ext.analysis.compare import MAX_RUNS
-    from qlib_ext.report.comparison import Comparison, comparison_page, comparison_summary
-    from qlib_ext.report.page import write
-    from qlib_ext.report.run import Choices
+    with uncollected():
+        from qlib_ext.analysis.compare import MAX_RUNS
+        from qlib_ext.report.comparison import Comparison, comparison_page, comparison_summary
+        from qlib_ext.report.page import write
+        from qlib_ext.report.run import Choices
 
-    if not 2 <= len(sources) <= MAX_RUNS:
-        raise ConfigError(f"Give from 2 to {MAX_RUNS} runs or files to compare, not {len(sources)}.")
-    choices = Choices(benchmark, horizon, topk, n_drop)
-    runs = [choices.apply(_load(source, store)[0]) for source in sources]
+        if not 2 <= len(sources) <= MAX_RUNS:
+            raise ConfigError(f"Give from 2 to {MAX_RUNS} runs or files to compare, not {len(sources)}.")
+        choices = Choices(benchmark, horizon, topk, n_drop)
+        runs = [choices.apply(_load(source, store)[0]) for source in sources]
     comparison = Comparison.of(runs, _provider(runs, provider))
     typer.echo(comparison_summary(comparison, str(write(comparison_page(comparison), out))))
 

@@ -119,9 +119,7 @@ def listed(runs: list[StoredRun]) -> str:
 
 @contextmanager
 def _client(uri: str) -> Iterator["MlflowClient"]:
-    # MLflow reads these as it is imported.
-    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")  # read as MLflow is imported
     quieten_libraries()
     from mlflow import MlflowClient
     from mlflow.exceptions import MlflowException
