@@ -1,14 +1,12 @@
 """Daily features: each day's bar as a change, so that one pass over a stretch of days can score all of them."""
 
 import math
-import os
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
 import numba
 import numpy as np
 
 from qlib_ext.data.panel import Panel
+from qlib_ext.data.threads import in_parts
 
 FIELDS = ("open", "high", "low", "close", "volume")
 PLAIN = ("return", "gap", "intraday", "high", "low", "volume", "traded", "limit", "surprise")
@@ -49,15 +47,12 @@ def daily_features(panel: Panel, market: np.ndarray, extra: np.ndarray, slots: n
     """
     out = np.zeros((len(extra), slots.max() + 1, _BUILT_IN + extra.shape[2]), np.int16)
     bars = tuple(panel[field] for field in FIELDS)
-    # Each part reads its own look-back again, so short parts are not worth a thread.
-    parts = min(os.cpu_count() or 1, len(out) // LOOKBACK + 1)
-    edges = np.linspace(skip, len(panel.days), parts + 1).astype(int)
 
     def fill(first: int, stop: int) -> None:
-        _fill(bars, market, extra[first - skip : stop - skip], slots, first, out[first - skip : stop - skip])
+        _fill(bars, market, extra[first:stop], slots, skip + first, out[first:stop])
 
-    with ThreadPoolExecutor(parts) as pool:
-        list(pool.map(lambda part: fill(*part), pairwise(edges)))
+    # Each part reads its own look-back again, so short parts are not worth a thread.
+    in_parts(fill, len(out), len(out) // LOOKBACK + 1)
     return out
 
 

@@ -1,10 +1,12 @@
 """Bars as ``(day, stock)`` arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+
+BLOCK_STOCKS = 512
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Panel:
 
     def __getitem__(self, field: str) -> np.ndarray:
         return self.fields[field]
+
+
+def stock_blocks(stocks: pd.Index) -> Iterator[slice]:
+    """A few stocks at a time, for work in which each stands alone: only its result then takes a market's memory."""
+    return (slice(first, first + BLOCK_STOCKS) for first in range(0, len(stocks), BLOCK_STOCKS))
 
 
 def shift(values: np.ndarray, days: int) -> np.ndarray:

@@ -4,10 +4,7 @@ Two days are linked when every day between them lies strictly below the line tha
 outside it, so the graph of any window is cut from the same words.
 """
 
-import os
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from collections.abc import Mapping
 from typing import Annotated
 
 import numba
@@ -15,7 +12,9 @@ import numpy as np
 import pandas as pd
 
 from qlib_ext.bounds import Range
+from qlib_ext.data.panel import stock_blocks
 from qlib_ext.data.provider import Provider
+from qlib_ext.data.threads import in_parts
 from qlib_ext.errors import ConfigError
 
 SERIES = ("open", "high", "low", "close", "volume", "amount")
@@ -26,7 +25,7 @@ USUAL_WINDOW = 20
 # against that line. A day this near the line, as a share of its own value, is a tie and blocks.
 TOLERANCE = 4e-7
 BLOCK = 512  # columns whose state stays in the first-level cache
-THREAD_CELLS = 100_000
+THREAD_CELLS = 100_000  # the least work that is worth a thread
 
 Window = Annotated[int, Range(ge=WINDOWS.start, lt=WINDOWS.stop)]
 
@@ -45,7 +44,7 @@ def links(values: np.ndarray, window: int) -> np.ndarray:
     """
     values = np.ascontiguousarray(values)
     words: np.ndarray = np.empty(values.shape, word_type(window))
-    on_all_cores(lambda first, stop: _link(values, window, first, stop, words), len(values), values.size)
+    in_parts(lambda *part: _link(values, window, *part, words), len(values), values.size // THREAD_CELLS + 1)
     return words
 
 
@@ -70,12 +69,11 @@ def bar_links(bars: Mapping[str, np.ndarray], window: int) -> np.ndarray:
 def read_links(provider: Provider, stocks: pd.Index, days: pd.DatetimeIndex, window: int) -> np.ndarray:
     """``bar_links`` for the windows that end on ``days``: ``(window - 1 + day, stock, series)``.
 
-    Days before the calendar's first have no value. A few stocks are read at a time, so only the words take memory.
+    Days before the calendar's first have no value.
     """
     span = provider.days(days[0], days[-1], before=window - 1)
     words: np.ndarray = np.zeros((window - 1 + len(days), len(stocks), len(SERIES)), word_type(window))
-    for left in range(0, len(stocks), BLOCK):
-        part = slice(left, left + BLOCK)
+    for part in stock_blocks(stocks):
         words[-len(span) :, part] = bar_links(provider.read(stocks[part], FIELDS, span).fields, window)
     return words
 
@@ -86,13 +84,6 @@ def adjacency(words: np.ndarray) -> np.ndarray:
     lags = days[:, None] - days
     earlier = (words[..., None] >> lags.clip(0) & 1).astype(bool) & (lags > 0)
     return earlier | earlier.swapaxes(-1, -2)
-
-
-def on_all_cores(fill: Callable[[int, int], None], count: int, cells: int) -> None:
-    """Call ``fill(first, stop)``, which must release the GIL, on parts of ``range(count)``; ``cells`` is the work."""
-    parts = min(os.cpu_count() or 1, cells // THREAD_CELLS + 1)
-    with ThreadPoolExecutor(parts) as pool:
-        list(pool.map(lambda part: fill(*part), pairwise(count * part // parts for part in range(parts + 1))))
 
 
 @numba.njit(cache=True, nogil=True)

@@ -3,7 +3,8 @@
 import numba
 import numpy as np
 
-from qlib_ext.data.visibility import on_all_cores
+from qlib_ext.data.threads import in_parts
+from qlib_ext.data.visibility import THREAD_CELLS
 
 STATISTICS = ("degree", "reach", "density", "length", "age", "hub", "hub_age", "clustering")
 
@@ -18,7 +19,7 @@ def statistics(words: np.ndarray, window: int, days: np.ndarray, columns: np.nda
         float32 ``(series, statistic, cell)``; NaN where undefined, as all are for a graph with no link.
     """
     out = np.full((words.shape[2], len(STATISTICS), len(days)), np.nan, np.float32)
-    on_all_cores(lambda first, stop: _fill(words, window, days, columns, first, stop, out), len(days), out.size)
+    in_parts(lambda *part: _fill(words, window, days, columns, *part, out), len(days), out.size // THREAD_CELLS + 1)
     return out
 
 

@@ -61,6 +61,7 @@ def test_shifting_scaling_and_adding_a_line_change_nothing(steps, shift, scale, 
 @pytest.mark.parametrize("window", [2, 20, 32, 33, 64])
 def test_each_window_is_cut_from_the_same_words_whatever_the_threads_and_blocks(window, monkeypatch):
     monkeypatch.setattr(visibility, "THREAD_CELLS", 100)
+    monkeypatch.setattr("qlib_ext.data.threads.thread_count", lambda: 3)
     random = np.random.default_rng(window)
     # Bowls link their rims, which fills a word's last bit.
     paths = (
@@ -109,7 +110,7 @@ def test_amount_is_the_providers_else_from_vwap_else_from_the_bar():
 
 
 def test_reading_pads_the_days_before_the_calendar(market, monkeypatch):
-    monkeypatch.setattr(visibility, "BLOCK", 7)
+    monkeypatch.setattr("qlib_ext.data.panel.BLOCK_STOCKS", 7)
     provider = Provider(market)
     stocks, days = provider.spans("all")["stock"][:20], provider.calendar[5:40]
 
