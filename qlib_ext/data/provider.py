@@ -15,13 +15,13 @@ from qlib_ext.data.bins import INDEX_PREFIXES, Bins, Series, place
 from qlib_ext.data.conventions import needed_corrections
 from qlib_ext.data.corrections import CorrectedBins, Correction
 from qlib_ext.data.panel import Panel
+from qlib_ext.data.size import check_size
 from qlib_ext.errors import ConfigError, DataError
 
 log = logging.getLogger(__name__)
 
 DEFAULT_ROOT = "~/.qlib/qlib_data/cn_data"
 SIMULATED_MARK = "SIMULATED"
-MAX_CELLS = 200_000_000
 BLOCK = 64
 
 Day: TypeAlias = str | date | pd.Timestamp | None
@@ -101,16 +101,9 @@ class Provider:
         return self._corrected.series(stock, field)
 
     def read(self, stocks: Sequence[str] | pd.Index, fields: Iterable[str], days: pd.DatetimeIndex) -> Panel:
-        """Read ``fields``, corrected, for consecutive ``days``. A field or stock with no file is NaN.
-
-        Each field takes 4 bytes a stock and day, and may have up to ``MAX_CELLS`` of them.
-        """
-        codes = pd.Index(stocks, name="instrument")
-        if len(codes) * len(days) > MAX_CELLS:
-            raise DataError(
-                f"{len(codes):,} stocks over {len(days):,} days are more than the {MAX_CELLS:,} stock-days that can be "
-                "read at once. Choose a smaller market or a shorter period."
-            )
+        """Read ``fields``, corrected, for consecutive ``days``. A field or stock with no file is NaN."""
+        codes, fields = pd.Index(stocks, name="instrument"), list(fields)
+        check_size(f"Reading {len(codes):,} stocks", len(codes) * len(days), 4 * len(fields) + 2)
         names = codes.tolist()
         offset = self.calendar.get_loc(days[0])
         listed = np.zeros((len(codes), len(days)), bool)
@@ -126,6 +119,14 @@ class Provider:
                     listed[first + row, place(block[row], start - offset, values)] = True
                 array[:, first : first + BLOCK] = block[: len(batch)].T
         return Panel(days, codes, arrays, listed.T.copy())
+
+    def listed(self, stocks: pd.Index, fields: Sequence[str], days: pd.DatetimeIndex) -> np.ndarray:
+        """The ``listed`` of ``read``, without the memory for its values."""
+        offset, listed = self.calendar.get_loc(days[0]), np.zeros((len(stocks), len(days)), bool)
+        for row, stock in zip(listed, stocks.tolist(), strict=True):
+            for start, values in (self.bins.series(stock, field) for field in fields):
+                row[max(start - offset, 0) : max(start - offset + len(values), 0)] = True
+        return listed.T.copy()
 
 
 @cache

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from qlib.contrib.data import handler as qlib
 from qlib.data.dataset.handler import DataHandlerLP
+from qlib.data.dataset.loader import QlibDataLoader
 from qlib.data.dataset.utils import fetch_df_by_col
 
 from qlib_ext.errors import ConfigError, check_format
@@ -38,6 +39,7 @@ class Alpha360(qlib.Alpha360):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         refuse_unknown(type(self).__name__, kwargs, [*ARGUMENTS, *self.own_arguments])
         init_data = kwargs.pop("init_data", True)
+        own = {name: kwargs.pop(name) for name in self.own_arguments if name in kwargs}
         given = STOCK_SIGNATURE.bind(*args, **kwargs)
         given.apply_defaults()
         for name in ("infer_processors", "learn_processors"):
@@ -48,7 +50,7 @@ class Alpha360(qlib.Alpha360):
         except AssertionError as error:
             raise ConfigError(f"{type(self).__name__} cannot set up its processors. {error}") from None
         self.format = FORMAT  # of the pickle that each run keeps
-        self.data_loader: PanelLoader = PanelLoader(self.data_loader, self.extra_series(), self.eligibility())
+        self.data_loader: PanelLoader = self._panel_loader(self.data_loader, own)
         if init_data:
             self.setup_data()
 
@@ -56,13 +58,9 @@ class Alpha360(qlib.Alpha360):
         check_format("This handler", state.get("format", FORMAT), FORMAT)
         super().__setstate__(state)
 
-    def extra_series(self) -> dict[str, str]:
-        """Expressions, by name, whose windows follow the six of the bars."""
-        return {}
-
-    def eligibility(self) -> Eligibility:
-        """The rules that leave stocks out of the rows, and out of a model's training."""
-        return Eligibility()
+    def _panel_loader(self, stock: QlibDataLoader, own: dict[str, Any]) -> PanelLoader:
+        """What takes the place of Qlib's loader, given the values of ``own_arguments``."""
+        return PanelLoader(stock, {}, Eligibility())
 
     @property
     def lazy(self) -> bool:

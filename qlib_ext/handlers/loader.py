@@ -1,6 +1,7 @@
 """Alpha360's data loader, reading the panel instead of 360 expressions a stock."""
 
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,21 @@ from qlib.data import D
 from qlib.data.dataset.loader import QlibDataLoader
 
 from qlib_ext.data.provider import Day, Provider, membership
+from qlib_ext.data.size import check_size
 from qlib_ext.errors import ConfigError, DataError
 from qlib_ext.handlers.eligibility import Eligibility
 from qlib_ext.handlers.pipeline import Pipeline
-from qlib_ext.handlers.table import BARS, LAGS, Table
+from qlib_ext.handlers.table import BARS, LAGS, Table, Windows
 from qlib_ext.host.expressions import evaluate
 from qlib_ext.host.provider import current_provider
 from qlib_ext.portfolio.quotes import Quotes
+
+TABLE_BYTES = 40  # a stock-day's bars, divisor, label and masks
+
+
+def reads_panel(loader: QlibDataLoader) -> bool:
+    """False for what only Qlib's engine serves: other frequencies, instrument processors, storage backends."""
+    return loader.freq == "day" and not loader.inst_processors and C.feature_provider == "LocalFeatureProvider"
 
 
 class PanelLoader(QlibDataLoader):
@@ -41,8 +50,7 @@ class PanelLoader(QlibDataLoader):
 
     @property
     def reads_panel(self) -> bool:
-        """False for what only Qlib's engine serves: other frequencies, instrument processors, storage backends."""
-        return self.freq == "day" and not self.inst_processors and C.feature_provider == "LocalFeatureProvider"
+        return reads_panel(self)
 
     @property
     def columns(self) -> pd.MultiIndex:
@@ -67,8 +75,13 @@ class PanelLoader(QlibDataLoader):
         rows = [(stock, *map(pd.Timestamp, span)) for stock, own in instruments.items() for span in own]
         return pd.DataFrame(rows, columns=["stock", "start", "end"])
 
-    def members(self, universes: list[Any], days: pd.DatetimeIndex) -> tuple[pd.Index, list[np.ndarray]]:
-        """The sorted stocks that are in any of ``universes`` on these days, and each universe's eligible cells."""
+    def members(
+        self, universes: list[Any], days: pd.DatetimeIndex, cell_bytes: int = TABLE_BYTES
+    ) -> tuple[pd.Index, list[np.ndarray]]:
+        """The sorted stocks that are in any of ``universes`` on these days, and each universe's eligible cells.
+
+        It refuses a grid that is too large for a caller who will spend ``cell_bytes`` on each cell.
+        """
         provider = current_provider()
         spans = [self.spans(universe, provider) for universe in universes]
         spelling = {stock.upper(): stock for stock in spans[0]["stock"]}  # Qlib finds a stock in either case
@@ -76,22 +89,28 @@ class PanelLoader(QlibDataLoader):
         every = pd.concat(spans)
         stocks = pd.Index(every["stock"][(every["start"] <= days[-1]) & (every["end"] >= days[0])].unique())
         stocks = stocks.sort_values().rename("instrument")
+        check_size(f"{len(stocks):,} stocks over {len(days):,} days", len(stocks) * len(days), cell_bytes)
         eligible = Eligibility(**self.eligibility).mask(Quotes(provider, stocks, days))
         return stocks, [membership(own, days, stocks) & eligible for own in spans]
 
     def table(self, universes: list[Any], start: Day, end: Day) -> Table:
         """The table whose rows are the first universe's, on a grid that holds the stocks of all."""
         provider = current_provider()
-        days, span = provider.days(start, end), provider.days(start, end, before=LAGS - 1)
+        days = provider.days(start, end)
         stocks, (member, *_) = self.members(universes, days)
-        panel = provider.read(stocks, BARS, span)
-        rows = member & panel.listed[-len(days) :]
+        rows = member & provider.listed(stocks, BARS, days)
         if not rows.any():
             rules = ", ".join(name for name, rule in self.eligibility.items() if rule)
             raise DataError(
                 f"No stock of {universes[0]!r:.80} has data between {days[0]:%Y-%m-%d} and {days[-1]:%Y-%m-%d} "
                 f"in {provider.root}" + (f", or all are left out by {rules}." if rules else ".")
             )
+        labels = evaluate(self.fields["label"][0], provider, stocks, days)
+        return Table(days, stocks, rows, partial(self._windows, provider, days, stocks), labels, self.columns)
+
+    def _windows(self, provider: Provider, days: pd.DatetimeIndex, stocks: pd.Index) -> Windows:
+        span = provider.days(days[0], days[-1], before=LAGS - 1)
+        panel = provider.read(stocks, BARS, span)
         series = [panel[field] for field in BARS]
         close, volume = panel["close"][-len(days) :], panel["volume"][-len(days) :] + np.float32(1e-12)
         divisors = [volume if field == "volume" else close for field in BARS]
@@ -101,5 +120,4 @@ class PanelLoader(QlibDataLoader):
             divisors += [np.ones_like(close)] * len(self.extra)
         if missing := LAGS - 1 + len(days) - len(span):
             series = [np.pad(values, ((missing, 0), (0, 0)), constant_values=np.nan) for values in series]
-        labels = evaluate(self.fields["label"][0], provider, stocks, days)
-        return Table(days, stocks, rows, series, divisors, labels, self.columns)
+        return Windows(series, divisors)

@@ -1,16 +1,20 @@
 """A chain of processors over a table: fitting it, and building the DataFrame that it gives."""
 
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from qlib_ext.data.size import check_size
+from qlib_ext.data.threads import thread_count
 from qlib_ext.errors import ConfigError
 from qlib_ext.handlers.processors import DAILY, FITTED, POINTWISE, Days, apply_pointwise, group_of, pointwise
 from qlib_ext.handlers.table import Rows, Table
+
+MOST_THREADS = 8  # each holds a few copies of a whole column
+INDEX_BYTES = 24  # for a row's place in the grid and in the index
 
 Stage = Callable[[int, np.ndarray], np.ndarray]
 
@@ -39,9 +43,17 @@ class Pipeline:
                 values = stage(position, values)
         return values
 
-    def frame(self, groups: Iterable[str] = ("feature", "label")) -> pd.DataFrame:
+    def frame(self, groups: Sequence[str] = ("feature", "label")) -> pd.DataFrame:
+        positions = [self.table.group(name) for name in groups]
+        width = sum(map(len, positions))
+        check_size(
+            f"A DataFrame of {width} columns",
+            len(self.cells),
+            4 * width + INDEX_BYTES,
+            "Ask for fewer days or stocks at a time, or use a model from qlib_ext.models, which needs no DataFrame.",
+        )
         index = self.rows.index(self.cells)
-        return pd.concat([self._group(self.table.group(name), index) for name in groups], axis=1)
+        return pd.concat([self._group(group, index) for group in positions], axis=1)
 
     def _group(self, positions: range, index: pd.MultiIndex) -> pd.DataFrame:
         # pandas keeps a block column by column, so it takes this one without a copy.
@@ -81,5 +93,5 @@ def fit(table: Table, earlier: Sequence[Any], processor: Any) -> None:
 
 
 def _each(function: Callable[[int], Any], positions: range) -> list[Any]:
-    with ThreadPoolExecutor(os.cpu_count(), initializer=np.seterr, initargs=("ignore",)) as pool:
+    with ThreadPoolExecutor(min(thread_count(), MOST_THREADS), initializer=np.seterr, initargs=("ignore",)) as pool:
         return list(pool.map(function, positions))

@@ -7,7 +7,6 @@ from uuid import uuid4
 
 import numpy as np
 import pandas as pd
-from qlib.config import C
 from qlib.data import ops
 from qlib.data.base import Expression, Feature
 from qlib.data.dataset.loader import QlibDataLoader
@@ -16,7 +15,7 @@ from qlib_ext.data.bins import Series
 from qlib_ext.data.panel import Panel, row_index
 from qlib_ext.data.provider import Day, Provider
 from qlib_ext.handlers.eligibility import Eligibility
-from qlib_ext.handlers.loader import PanelLoader
+from qlib_ext.handlers.loader import PanelLoader, reads_panel
 from qlib_ext.host.expressions import parse, reach, reading
 from qlib_ext.host.provider import current_provider
 
@@ -28,8 +27,7 @@ def windowed(loader: Any) -> bool:
     """Whether this is Qlib's daily loader, and each of its features reads only a fixed window of its own stock."""
     if type(loader) is not QlibDataLoader or not loader.is_group or list(loader.fields)[:1] != ["feature"]:
         return False
-    plain = loader.swap_level and loader.freq == "day" and not loader.inst_processors and not loader.filter_pipe
-    if not plain or C.feature_provider != "LocalFeatureProvider":
+    if not loader.swap_level or loader.filter_pipe or not reads_panel(loader):
         return False
     groups = (expressions for group, (expressions, _) in loader.fields.items() if group != "label")
     return all(_fields(parse(expression)) is not None for expressions in groups for expression in expressions)
@@ -57,7 +55,7 @@ class StackedLoader(PanelLoader):
     def load(self, instruments: Any = None, start_time: Day = None, end_time: Day = None) -> pd.DataFrame:
         provider = current_provider()
         days = provider.days(start_time, end_time)
-        stocks, (member,) = self.members([instruments], days)
+        stocks, (member,) = self.members([instruments], days, 8 * len(self.columns))
         expressions = [(group, expression) for group, (own, _) in self.fields.items() for expression in own]
         by_reach = defaultdict(list)
         for column, (group, expression) in enumerate(expressions):

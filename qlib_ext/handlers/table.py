@@ -15,14 +15,25 @@ BARS = ("close", "open", "high", "low", "vwap", "volume")
 
 
 @dataclass(frozen=True)
+class Windows:
+    """``LAGS`` columns for each series, oldest first and divided by the row's own divisor.
+
+    Attributes:
+        series: ``(LAGS - 1 + day, stock)`` each; they start before the first day, with NaN if the calendar does not.
+        divisors: ``(day, stock)`` for each series.
+    """
+
+    series: list[np.ndarray]
+    divisors: list[np.ndarray]
+
+
+@dataclass(frozen=True)
 class Table:
-    """``LAGS`` columns for each series, oldest first and divided by the row's own divisor; then any that are
-    ``derived``; then the labels.
+    """The columns of ``windows``, then any that are ``derived``, then the labels.
 
     Attributes:
         rows: The ``(day, stock)`` cells that are rows.
-        series: ``(LAGS - 1 + day, stock)`` each; they start before the first day, with NaN if the calendar does not.
-        divisors: ``(day, stock)`` for each series.
+        read_windows: Called when a feature is first asked for. A model with a history of its own never asks.
         labels: ``(label, day, stock)``.
         columns: ``(group, name)`` for each column.
         derived: Gives further feature columns, ``(column, cell)``, for flat positions in the grid.
@@ -31,11 +42,14 @@ class Table:
     days: pd.DatetimeIndex
     stocks: pd.Index
     rows: np.ndarray
-    series: list[np.ndarray]
-    divisors: list[np.ndarray]
+    read_windows: Callable[[], Windows]
     labels: np.ndarray
     columns: pd.MultiIndex
     derived: Callable[[np.ndarray], np.ndarray] | None = None
+
+    @cached_property
+    def windows(self) -> Windows:
+        return self.read_windows()
 
     def group(self, name: str | None) -> range:
         """The positions of a processor's ``fields_group``."""
@@ -57,11 +71,12 @@ class Rows:
         series, step = divmod(position, LAGS)
         if position in (labels := self.table.group("label")):
             return self.table.labels[position - labels.start].take(self.cells)
-        if series >= len(self.table.series):
-            with self._lock:  # columns are built in threads, and these all come at once
-                return self._derived[position - LAGS * len(self.table.series)].copy()
-        values = self.table.series[series][step:].take(self.cells)
-        return np.divide(values, self._divisors[series], out=values)
+        with self._lock:  # columns are built in threads, and what they share must be made once
+            windows, divisors = self.table.windows, self._divisors
+            if series >= len(divisors):
+                return self._derived[position - LAGS * len(divisors)].copy()
+        values = windows.series[series][step:].take(self.cells)
+        return np.divide(values, divisors[series], out=values)
 
     def index(self, cells: np.ndarray) -> pd.MultiIndex:
         mask = np.zeros_like(self.table.rows)
@@ -75,4 +90,4 @@ class Rows:
 
     @cached_property
     def _divisors(self) -> list[np.ndarray]:
-        return [divisor.take(self.cells) for divisor in self.table.divisors]
+        return [divisor.take(self.cells) for divisor in self.table.windows.divisors]

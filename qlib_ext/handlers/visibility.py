@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from qlib.data.dataset.loader import QlibDataLoader
 
 from qlib_ext.data.provider import Day, Provider
 from qlib_ext.data.visibility import SERIES, USUAL_WINDOW, Window, read_links
@@ -13,8 +14,8 @@ from qlib_ext.data.visibility_statistics import STATISTICS, statistics
 from qlib_ext.errors import ConfigError
 from qlib_ext.handlers.alpha360 import Alpha360
 from qlib_ext.handlers.eligibility import Eligibility
-from qlib_ext.handlers.loader import PanelLoader
-from qlib_ext.handlers.table import Table
+from qlib_ext.handlers.loader import PanelLoader, reads_panel
+from qlib_ext.handlers.table import Table, Windows
 from qlib_ext.host import options
 from qlib_ext.host.provider import current_provider
 
@@ -33,10 +34,10 @@ class GraphOptions:
 class GraphLoader(PanelLoader):
     """Gives ``COLUMNS``, after Alpha360's if those are asked for. Graphs are made only when a column is read."""
 
-    def __init__(self, bars: PanelLoader, eligibility: Eligibility, graphs: GraphOptions) -> None:
-        if not bars.reads_panel:
+    def __init__(self, stock: QlibDataLoader, eligibility: Eligibility, graphs: GraphOptions) -> None:
+        if not reads_panel(stock):
             raise ConfigError("VisibilityGraph needs daily local data and no inst_processors.")
-        super().__init__(bars, {}, eligibility)
+        super().__init__(stock, {}, eligibility)
         self.window, self.alpha360 = graphs.window, graphs.alpha360
         expressions, names = self.fields["feature"] if graphs.alpha360 else ([], [])
         # No expression makes these columns, so their names stand in.
@@ -44,8 +45,10 @@ class GraphLoader(PanelLoader):
 
     def table(self, universes: list[Any], start: Day, end: Day) -> Table:
         table = super().table(universes, start, end)
-        derived = partial(self._statistics, current_provider(), table.days, table.stocks)
-        return replace(table if self.alpha360 else replace(table, series=[], divisors=[]), derived=derived)
+        return replace(table, derived=partial(self._statistics, current_provider(), table.days, table.stocks))
+
+    def _windows(self, provider: Provider, days: pd.DatetimeIndex, stocks: pd.Index) -> Windows:
+        return super()._windows(provider, days, stocks) if self.alpha360 else Windows([], [])
 
     def _statistics(
         self, provider: Provider, days: pd.DatetimeIndex, stocks: pd.Index, cells: np.ndarray
@@ -67,10 +70,9 @@ class VisibilityGraph(Alpha360):
     data_loader: GraphLoader
 
     def __init__(self, instruments: Any = "all", start_time: Day = None, end_time: Day = None, **kwargs: Any) -> None:
-        graphs = options.parse(type(self).__name__, GraphOptions, kwargs)
-        eligibility = options.parse(type(self).__name__, Eligibility, asdict(TRADABLE) | kwargs)
-        others = {name: value for name, value in kwargs.items() if name not in self.own_arguments}
-        super().__init__(instruments, start_time, end_time, **{"infer_processors": []} | others | {"init_data": False})
-        self.data_loader = GraphLoader(self.data_loader, eligibility, graphs)
-        if kwargs.get("init_data", True):
-            self.setup_data()
+        super().__init__(instruments, start_time, end_time, **{"infer_processors": []} | kwargs)
+
+    def _panel_loader(self, stock: QlibDataLoader, own: dict[str, Any]) -> GraphLoader:
+        name = type(self).__name__
+        eligibility = options.parse(name, Eligibility, asdict(TRADABLE) | own)
+        return GraphLoader(stock, eligibility, options.parse(name, GraphOptions, own))

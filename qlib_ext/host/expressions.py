@@ -10,7 +10,7 @@ from qlib.data import ops
 from qlib.data.base import Expression, Feature
 from qlib.data.data import ExpressionD
 
-from qlib_ext.data.panel import Panel, shift
+from qlib_ext.data.panel import Panel, shift, stock_blocks
 from qlib_ext.data.provider import Provider
 from qlib_ext.errors import ConfigError
 
@@ -48,14 +48,16 @@ def evaluate(
     fields = [_array_fields(tree) for tree in trees]
     before, after = np.max([tree.get_extended_window_size() for tree in trees], axis=0)
     span = provider.days(days[0], days[-1], before=before, after=after)
-    panel = provider.read(stocks, sorted({name for names in fields for name in names or ()}), span)
+    needed = sorted({name for names in fields for name in names or ()})
     values = np.empty((len(trees), len(days), len(stocks)), np.float32)
     with np.errstate(all="ignore"):
-        for out, tree, names in zip(values, trees, fields, strict=True):
-            if names is None:
-                out[:] = _by_stock(tree, provider, stocks, days, from_start)
-            else:
-                out[:] = _on_panel(tree, panel)[span.get_loc(days[0]) :][: len(days)]
+        for part in stock_blocks(stocks):
+            panel = provider.read(stocks[part], needed, span)
+            for out, tree, names in zip(values, trees, fields, strict=True):
+                if names is None:
+                    out[:, part] = _by_stock(tree, provider, panel.stocks, days, from_start)
+                else:
+                    out[:, part] = _on_panel(tree, panel)[span.get_loc(days[0]) :][: len(days)]
     return values
 
 

@@ -22,6 +22,9 @@ from qlib_ext.training.history import BarWindows, DailyHistory, History
 from qlib_ext.training.inference import lead_in
 from qlib_ext.training.options import TrainingOptions
 
+# A stock-day's memory at the peak of a fit (bars, features, labels, targets, side data), and for each own feature.
+GRID_BYTES, EXTRA_BYTES = 150, 6
+
 
 def feature_processors(handler: Alpha360, data_key: str) -> list:
     return [processor for processor in handler.processors(data_key) if group_of(processor) != "label"]
@@ -33,8 +36,8 @@ def cuts_windows(handler: Alpha360) -> bool:
     if processors != feature_processors(handler, handler.DK_L):
         return False
     if any(type(processor) is ProcessInf for processor in processors):
-        table = handler._table
-        if any((divisor == 0).any() for divisor in table.divisors) or any(np.isinf(x).any() for x in table.series):
+        windows = handler._table.windows
+        if any((x == 0).any() for x in windows.divisors) or any(np.isinf(x).any() for x in windows.series):
             return False
     return all(type(processor) in (*POINTWISE, ProcessInf) for processor in processors)
 
@@ -56,7 +59,7 @@ def panel_grid(
         raise segment.empty()
     days = provider.days(start, end, before=lead_in(options.stretch, options.warmup) if shared else 0)
     universes = [handler.instruments] if pool is None else [handler.instruments, pool]
-    stocks, members = loader.members(universes, days)
+    stocks, members = loader.members(universes, days, GRID_BYTES + EXTRA_BYTES * len(loader.extra))
     market = Market(provider, days, stocks)
     in_segment = market.listed() & (days >= start)[:, None]
     scored, *pools = (member & in_segment for member in members)
@@ -83,7 +86,8 @@ def _on_market(expression: str, provider: Provider, panel: Panel) -> np.ndarray:
 
 def _windows(handler: Alpha360, universes: list, days: pd.DatetimeIndex) -> BarWindows:
     table = handler.data_loader.table(universes, days[0], days[-1])
-    width = len(table.series)
+    windows = table.windows
+    width = len(windows.series)
     stages = [
         pointwise(processor, table.group(group_of(processor)), len(table.columns))[:, : width * LAGS]
         for processor in feature_processors(handler, handler.DK_I)
@@ -91,4 +95,4 @@ def _windows(handler: Alpha360, universes: list, days: pd.DatetimeIndex) -> BarW
     ]
     by_lag = np.array(stages, np.float32).reshape(-1, 4, width, LAGS).swapaxes(2, 3).copy()
     names = tuple(table.columns.get_level_values(1)[LAGS - 1 : width * LAGS : LAGS])
-    return BarWindows(np.stack(table.series, -1), np.stack(table.divisors, -1), by_lag, names)
+    return BarWindows(np.stack(windows.series, -1), np.stack(windows.divisors, -1), by_lag, names)
