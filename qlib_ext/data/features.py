@@ -1,6 +1,7 @@
 """Daily features: each day's bar as a change, so that one pass over a stretch of days can score all of them."""
 
 import math
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -56,6 +57,31 @@ def daily_features(panel: Panel, market: np.ndarray, extra: np.ndarray, slots: n
     return out
 
 
+class _State(NamedTuple):
+    """What the trailing means remember. Python allocates it: each kind of allocation in a kernel is slow to compile."""
+
+    past: np.ndarray  # (RING, stock, series)
+    sums: np.ndarray  # (stock, mean), as are the counts
+    counts: np.ndarray
+    last_traded: np.ndarray
+    mean: np.ndarray  # of the stock in hand
+
+
+def _fill(
+    bars: tuple[np.ndarray, ...], market: np.ndarray, extra: np.ndarray, slots: np.ndarray, first: int, out: np.ndarray
+) -> None:
+    stocks, width = len(slots), out.shape[2]
+    past = np.full((RING, stocks, CARRIED + 1), np.nan, np.float32)
+    sums, counts = np.zeros((2, stocks, len(MEANS)))
+    state = _State(past, sums, counts, np.full(stocks, -LOOKBACK - RING), np.empty(len(MEANS)))
+    raw = np.empty((stocks, width), np.float32)
+    for day in range(max(first - LOOKBACK, 0), first + len(out)):
+        _advance(bars, day, state, day >= first, raw)
+        if day >= first:
+            raw[:, _BUILT_IN:] = extra[day - first]
+            _standardise(raw, state.last_traded == day, market[day], slots, np.zeros((6, width)), out[day - first])
+
+
 @numba.njit(inline="always")
 def _log(value: float) -> float:
     return math.log(value) if 0 < value < np.inf else np.nan
@@ -67,73 +93,60 @@ def _clip(value: float, bound: float) -> float:
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _fill(
-    bars: tuple[np.ndarray, ...],
-    market: np.ndarray,
-    extra: np.ndarray,
-    slots: np.ndarray,
-    first: int,
-    out: np.ndarray,
-) -> None:
+def _advance(bars: tuple[np.ndarray, ...], day: int, state: _State, wanted: bool, raw: np.ndarray) -> None:
+    """Take one more day into ``state`` and, if it is ``wanted``, put the traded stocks' features in ``raw``."""
     opens, highs, lows, closes, volumes = bars
-    stocks = closes.shape[1]
-    past = np.full((RING, stocks, CARRIED + 1), np.nan, np.float32)
-    sums, counts = np.zeros((stocks, len(_SERIES))), np.zeros((stocks, len(_SERIES)))
-    last_traded = np.full(stocks, -LOOKBACK - RING)
-    mean = np.empty(len(_SERIES))
-    raw = np.empty((stocks, out.shape[2]), np.float32)
-    for day in range(max(first - LOOKBACK, 0), first + len(out)):
-        now = day % RING
-        for s in range(stocks):
-            close = _log(closes[day, s])
-            traded = close == close
-            if traded:
-                last_traded[s] = day
-            elif day - last_traded[s] > STALE + RING:
-                continue  # nothing of this stock is left in the ring
-            previous = past[(day - 1) % RING, s, CARRIED]
-            open_, high, low = _log(opens[day, s]), _log(highs[day, s]), _log(lows[day, s])
-            volume = _log(volumes[day, s]) if traded else np.nan
-            move, gap = _clip(close - previous, MAX_MOVE), _clip(open_ - previous, MAX_MOVE)
-            past[now, s, PRICE] = close
-            past[now, s, SQUARE] = move * move
-            past[now, s, VOLUME] = volume
-            past[now, s, AMOUNT] = volume + close
-            past[now, s, CARRIED] = close if traded else previous if day - last_traded[s] < STALE else np.nan
-            for m in range(len(_SERIES)):
-                new, old = past[now, s, _SERIES[m]], past[(day - _WINDOWS[m]) % RING, s, _SERIES[m]]
-                sums[s, m] += (np.float64(new) if new == new else 0.0) - (np.float64(old) if old == old else 0.0)
-                counts[s, m] += int(new == new) - int(old == old)
-                mean[m] = sums[s, m] / counts[s, m] if counts[s, m] else np.nan
-            if day < first or not traded:
-                continue
+    past, sums, counts, last_traded, mean = state
+    stocks = len(raw)
+    now = day % RING
+    for s in range(stocks):
+        close = _log(closes[day, s])
+        traded = close == close
+        if traded:
+            last_traded[s] = day
+        elif day - last_traded[s] > STALE + RING:
+            continue  # nothing of this stock is left in the ring
+        previous = past[(day - 1) % RING, s, CARRIED]
+        open_, high, low = _log(opens[day, s]), _log(highs[day, s]), _log(lows[day, s])
+        volume = _log(volumes[day, s]) if traded else np.nan
+        move, gap = _clip(close - previous, MAX_MOVE), _clip(open_ - previous, MAX_MOVE)
+        past[now, s, PRICE] = close
+        past[now, s, SQUARE] = move * move
+        past[now, s, VOLUME] = volume
+        past[now, s, AMOUNT] = volume + close
+        past[now, s, CARRIED] = close if traded else previous if day - last_traded[s] < STALE else np.nan
+        for m in range(len(_SERIES)):
+            new, old = past[now, s, _SERIES[m]], past[(day - _WINDOWS[m]) % RING, s, _SERIES[m]]
+            sums[s, m] += (np.float64(new) if new == new else 0.0) - (np.float64(old) if old == old else 0.0)
+            counts[s, m] += int(new == new) - int(old == old)
+            mean[m] = sums[s, m] / counts[s, m] if counts[s, m] else np.nan
+        if not (wanted and traded):
+            continue
 
-            p5, p20, p60, p240, var20, var120, v20, v60, v240, a20 = mean
-            vol20, vol120 = math.sqrt(var20 + 1e-6), math.sqrt(var120 + 1e-6)
-            change = math.expm1(move)
-            limit = int(change > LIMIT_MOVE and close >= high) - int(change < -LIMIT_MOVE and close <= low)
-            momentum = past[(day - 20) % RING, s, CARRIED] - past[(day - 240) % RING, s, CARRIED]
-            intraday, above, below, burst = close - open_, high - close, low - close, volume - v20
-            values = (
-                *(move / 0.03, gap / 0.015, intraday / 0.03, above / 0.02, below / 0.02, burst / 0.6),
-                *(1.0, float(limit), move / vol20),
-                *(move, gap, intraday, above, below, burst),
-                *(close - p5, close - p20, close - p60, close - p240, vol20, vol120),
-                *(volume - v60, v20 - v240, a20, np.float64(momentum)),
-            )
-            for f in range(_BUILT_IN):
-                raw[s, f] = values[f]
-            for f in range(extra.shape[2]):
-                raw[s, _BUILT_IN + f] = extra[day - first, s, f]
-        if day >= first:
-            _standardise(raw, last_traded == day, market[day], slots, out[day - first])
+        p5, p20, p60, p240, var20, var120, v20, v60, v240, a20 = mean
+        vol20, vol120 = math.sqrt(var20 + 1e-6), math.sqrt(var120 + 1e-6)
+        change = math.expm1(move)
+        limit = int(change > LIMIT_MOVE and close >= high) - int(change < -LIMIT_MOVE and close <= low)
+        momentum = past[(day - 20) % RING, s, CARRIED] - past[(day - 240) % RING, s, CARRIED]
+        intraday, above, below, burst = close - open_, high - close, low - close, volume - v20
+        values = (
+            *(move / 0.03, gap / 0.015, intraday / 0.03, above / 0.02, below / 0.02, burst / 0.6),
+            *(1.0, float(limit), move / vol20),
+            *(move, gap, intraday, above, below, burst),
+            *(close - p5, close - p20, close - p60, close - p240, vol20, vol120),
+            *(volume - v60, v20 - v240, a20, np.float64(momentum)),
+        )
+        for f in range(_BUILT_IN):
+            raw[s, f] = values[f]
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _standardise(raw: np.ndarray, traded: np.ndarray, market: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
+def _standardise(
+    raw: np.ndarray, traded: np.ndarray, market: np.ndarray, slots: np.ndarray, zeros: np.ndarray, out: np.ndarray
+) -> None:
     """Store one day: the plain features clipped at 5, the rest z-scored across the market and clipped at 3."""
     width = raw.shape[1]
-    count, total, square = np.zeros(width), np.zeros(width), np.zeros(width)
+    count, total, square, centre, scale, bound = zeros[0], zeros[1], zeros[2], zeros[3], zeros[4], zeros[5]
     for s in range(len(raw)):
         if traded[s] and market[s]:
             for f in range(width):
@@ -142,7 +155,8 @@ def _standardise(raw: np.ndarray, traded: np.ndarray, market: np.ndarray, slots:
                 count[f] += known
                 total[f] += value
                 square[f] += value * value
-    centre, scale, bound = np.zeros(width), np.ones(width), np.full(width, 5.0)
+    for f in range(_PLAIN):
+        scale[f], bound[f] = 1.0, 5.0
     for f in range(_PLAIN, width):
         centre[f] = total[f] / count[f]
         variance = square[f] / count[f] - centre[f] ** 2
