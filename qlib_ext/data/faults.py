@@ -224,7 +224,7 @@ class _Scan:
             )
 
         store = SideStore(provider.root)
-        if absent := [kind for kind in ("shares", "industry", "st") if store.timeline(kind) is None]:
+        if absent := [kind for kind in ("shares", "industry", "st") if not store.has(kind)]:
             yield "no side data", len(absent), absent
         if len(priced) and traded_prices(provider, [], calendar[:1]) is None:
             yield "close / factor is not the traded price", len(priced), provider.bins.stocks

@@ -32,6 +32,9 @@ class SideStore:
         root = default_root() if provider_root is None else Path(provider_root)
         self.folder = Path(folder or os.environ.get("QLIB_EXT_SIDE_URI") or root / "side").expanduser()
 
+    def has(self, kind: str) -> bool:
+        return self._path(kind_named(kind)).is_file()
+
     def timeline(self, kind: str, source: str | None = None) -> Timeline | None:
         """What was known when, or None if nothing of this kind was imported.
 
@@ -58,7 +61,8 @@ class SideStore:
 
     def sources(self, kind: str) -> list[str]:
         """The industry schemes or concept sources in the store. Other kinds have none."""
-        stored = self._read(kind_named(kind))
+        spec = kind_named(kind)
+        stored = self._read(spec) if "source" in spec.texts else None
         return [] if stored is None else _sources(stored)
 
     def write(self, kind: str, *frames: pd.DataFrame, replace: bool = False) -> Written:
@@ -102,7 +106,10 @@ class SideStore:
         if not version:
             raise DataError(f'{path} was not written by qlib_ext. Move it away and "qlib-ext data import" it.')
         check_format(path, version, FORMAT)
-        return _typed(kind, table.to_pandas(date_as_object=False))
+        rows = table.to_pandas(date_as_object=False, coerce_temporal_nanoseconds=True)
+        del table
+        pa.default_memory_pool().release_unused()
+        return _typed(kind, rows)
 
     def _save(self, kind: Kind, rows: pd.DataFrame) -> None:
         text = pa.dictionary(pa.int32(), pa.string())

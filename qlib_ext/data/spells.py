@@ -8,7 +8,7 @@ import pandas as pd
 from qlib_ext.data.kinds import Kind
 
 NEVER = np.iinfo(np.int32).max
-DAY = "datetime64[ns]"
+DAY, NANOSECONDS = "datetime64[ns]", 86_400 * 10**9
 # An ended ST row for this stock marks a whole list: it ends the earlier rows of all stocks.
 EVERY_STOCK = "*"
 # One industry scheme gives way to another only for a clear gain, so that two of like size do not alternate.
@@ -25,9 +25,8 @@ def coded(column: pd.Series, sort: bool = False) -> tuple[np.ndarray, pd.Index]:
         bits = values.view(f"i{values.itemsize}")
         starts = np.flatnonzero(np.r_[True, bits[1:] != bits[:-1]])
         codes, distinct = pd.factorize(pd.Index(values[starts]), sort=sort)
-        return codes.astype(np.min_scalar_type(-len(distinct) - 1)).repeat(
-            np.diff(starts, append=len(values))
-        ), distinct
+        lengths = np.diff(starts, append=len(values))
+        return codes.astype(np.min_scalar_type(-len(distinct) - 1)).repeat(lengths), distinct
     return pd.factorize(column, sort=sort)
 
 
@@ -139,14 +138,16 @@ def _next_known(scopes: np.ndarray, known: np.ndarray) -> np.ndarray:
     """For each row, the next later ``known`` in its scope."""
     if not len(known):
         return known
-    order = np.lexsort((known, scopes))
-    scopes, known = scopes[order], known[order]
-    opens = np.r_[True, (scopes[1:] != scopes[:-1]) | (known[1:] != known[:-1])]
-    scopes, known = scopes[opens], known[opens]
-    following = np.r_[np.where(scopes[1:] == scopes[:-1], known[1:], NEVER), NEVER]
-    result = np.empty(len(order), np.int64)
-    result[order] = following[opens.cumsum() - 1]
-    return result
+    new_scope = scopes[1:] != scopes[:-1]
+    # Stored rows are mostly in this order already, and a daily table has tens of millions.
+    if np.where(new_scope, scopes[1:] < scopes[:-1], known[1:] < known[:-1]).any():
+        order, result = np.lexsort((known, scopes)), np.empty_like(known)
+        result[order] = _next_known(scopes[order], known[order])
+        return result
+    following = np.r_[np.where(new_scope, NEVER, known[1:]), NEVER]
+    if not (tied := following == known).any():
+        return following
+    return following[~tied].repeat(np.diff(np.flatnonzero(~tied), prepend=-1))
 
 
 def _newer_period_known(stored: pd.DataFrame, known: np.ndarray) -> np.ndarray:
@@ -159,9 +160,13 @@ def _newer_period_known(stored: pd.DataFrame, known: np.ndarray) -> np.ndarray:
 
 def _numbers(dates: pd.Series) -> np.ndarray:
     """Days since 1970, with ``NEVER`` for NaT."""
-    days = dates.to_numpy("datetime64[D]")
-    return np.where(np.isnat(days), NEVER, days.view(np.int64))
+    moments = dates.to_numpy(DAY)
+    days = (moments.view(np.int64) // NANOSECONDS).astype(np.int32)
+    days[np.isnat(moments)] = NEVER
+    return days
 
 
 def _dates(numbers: np.ndarray) -> np.ndarray:
-    return np.where(numbers == NEVER, np.datetime64("NaT", "D"), numbers.astype("datetime64[D]")).astype(DAY)
+    moments = np.multiply(numbers, NANOSECONDS, dtype=np.int64).view(DAY)
+    moments[numbers == NEVER] = np.datetime64("NaT", "ns")
+    return moments

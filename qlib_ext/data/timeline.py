@@ -34,8 +34,7 @@ class Timeline:
     def grid(self, column: str, days: pd.DatetimeIndex, stocks: pd.Index) -> np.ndarray:
         """A numeric column as float32 ``(day, stock)``, as known on each day; NaN where nothing was."""
         values = np.full((len(days), len(stocks)), np.nan, np.float32)
-        for first, stop, stock, value in self.located(days, stocks)[["first", "stop", "column", column]].itertuples(
-            False
-        ):
+        spells = self.located(days, stocks)[["first", "stop", "column", column]]
+        for first, stop, stock, value in spells.itertuples(index=False):
             values[first:stop, stock] = value
         return values

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
+from qlib_ext.analysis.checks import or_none
 from qlib_ext.errors import ConfigError
 
 Options = TypeVar("Options")
@@ -38,6 +39,4 @@ def parse(owner: str, kind: type[Options], given: Mapping[str, Any]) -> Options:
 
 def _plain(value: Any) -> Any:
     """YAML reads ``None`` as text, and a parameter search gives NumPy scalars."""
-    if isinstance(value, np.generic):
-        return value.item()
-    return None if isinstance(value, str) and value == "None" else value
+    return value.item() if isinstance(value, np.generic) else or_none(value)

@@ -17,7 +17,9 @@ from qlib.workflow.recorder import MLflowRecorder, Recorder
 from qlib_ext.data.provider import Provider
 from qlib_ext.data.side import SideStore
 from qlib_ext.errors import DataError, QlibExtError
+from qlib_ext.host.collector import spared_under_qrun
 from qlib_ext.host.quiet import quieten_libraries
+from qlib_ext.host.store import prepare_store
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +48,7 @@ class ExpManager(MLflowExpManager):
         _quieten()
         _report_errors_briefly()
         self.provider = Provider(C.dpm.get_data_uri("day"))
-        if lacking := [kind for kind in side_data if SideStore(self.provider.root).timeline(kind) is None]:
+        if lacking := [kind for kind in side_data if not SideStore(self.provider.root).has(kind)]:
             commands = ", ".join(f'"qlib-ext data import {kind} FILE"' for kind in lacking)
             raise DataError(f"This workflow needs side data that {self.provider.root} lacks. Run {commands}.")
 
@@ -73,7 +75,9 @@ class ExpManager(MLflowExpManager):
         resume: bool = False,
     ) -> MLflowExperiment:
         _report_errors_briefly()  # qlib.init has put its own hook in since
-        found = self._experiment(experiment_id, experiment_name or self._default_exp_name)
+        with spared_under_qrun():
+            prepare_store(self.uri)
+            found = self._experiment(experiment_id, experiment_name or self._default_exp_name)
         if recorder_name is None and not resume:
             recorder_name = found.name + " (SIMULATED)" * self.provider.simulated
         self.active_experiment = _Experiment(found.id, found.name, self.uri)
