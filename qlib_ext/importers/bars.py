@@ -18,6 +18,7 @@ from qlib_ext.importers.sheets import Sheet, naming
 MAX_ROWS = 50_000_000
 SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xls", ".xlsx", ".parquet")
 PRICES = ("open", "high", "low", "close")
+NEEDED = ("stock", "close")
 ROLES = {
     "stock": names.STOCK,
     "date": names.DATE,
@@ -86,9 +87,13 @@ def _read(sheet: Sheet, prices: Prices) -> pd.DataFrame:
     if missing := [role for role in ("date", *PRICES, "volume") if role not in found]:
         raise DataError(f"has no {', '.join(missing)} column. {sheet.listing}")
     rows = sheet.by_role(found)
-    for role, place in found.items():
-        with cells.locating(rows[role], sheet.header[place]):
-            rows[role] = _parsed(rows[role], role)
+    # A row with no stock or no close, such as a total or a vendor's footer, need not be readable in other columns.
+    is_bar = np.ones(len(rows), bool)
+    for role in [role for role in dict.fromkeys([*NEEDED, *found]) if role in found]:
+        with cells.locating(rows[role], sheet.header[found[role]]):
+            rows[role] = _parsed(rows[role].where(is_bar), role)
+        if role in NEEDED:
+            is_bar &= rows[role].notna().to_numpy()
     if "stock" not in rows:
         rows["stock"] = _symbol(sheet.title) or _symbol(codes.code_in(sheet.title) or "")
         if rows["stock"].isna().any():
@@ -117,6 +122,8 @@ def _parsed(column: pd.Series, role: str) -> pd.Series:
     values = cells.numbers(column, large=role in ("volume", "amount"))[0]
     for cell in column[np.isinf(values)][:1]:
         raise cells.CellError(cells.text_of(cell), "is infinite.")
+    if role == "volume" and values.max() < 1000:
+        cells.refuse_unclear_points(column)
     return values
 
 

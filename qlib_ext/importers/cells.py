@@ -159,3 +159,10 @@ def numbers(column: pd.Series, large: bool) -> tuple[pd.Series, bool]:
         except (ValueError, KeyError):
             raise CellError(value, "is not a number like the others. Write numbers like 1234.5.") from None
     return pd.Series(parsed[positions], column.index), digits != plain
+
+
+def refuse_unclear_points(column: pd.Series) -> None:
+    """For counts: 1.200 is twelve hundred where a point groups digits, and only another value can settle which."""
+    pointed = [text for text in distinct(column)[1] if "." in text]
+    if pointed and all(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text) for text in pointed):
+        raise CellError(pointed[0], "could have a decimal point or a mark at thousands. Write numbers like 1200.")

@@ -106,22 +106,18 @@ def _rows(sheet: Sheet) -> pd.DataFrame:
     if "date" in found and body[found["date"]].map(lambda text: text[:10] or None).nunique() > 1:
         raise DataError(f'has several days in "{sheet.header[found["date"]]}". Keep the rows of the last.')
 
-    shares, own_unit = _numbers(body[found[role]], header)
+    with cells.locating(counts := body[found[role]], header):
+        shares, own_unit = cells.numbers(counts, large=True)
+        cells.refuse_unclear_points(counts[~stocks.str.startswith(codes.OTHER)])
     if not own_unit:
         shares = shares * (SHARES_IN_LOT if role == "lots" or "手" in header else names.multiple_in(header) or 1)
-    # 1.000 is a thousand where a point groups digits, and one share where it does not.
-    unclear = body[found[role]].map(lambda text: bool(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text))).astype(bool)
-    unclear &= not body[found[role]].map(lambda text: bool(re.fullmatch(r"\d{4,}\.\d{3}", text))).any()
-    wrong = unclear | ~(np.isfinite(shares) & (shares >= 0) & ((shares - shares.round()).abs() < 0.01))
+    wrong = ~(np.isfinite(shares) & (shares >= 0) & ((shares - shares.round()).abs() < 0.01))
     for row in body.index[wrong & ~stocks.str.startswith(codes.OTHER)]:
         raise DataError(
-            f'row {row}, column "{header}": "{body[found[role]][row]}" is not plainly a whole number of shares. '
-            "Write numbers like 1200."
+            f'row {row}, column "{header}": "{counts[row]}" is not a whole number of shares. Write numbers like 1200.'
         )
-    days = _numbers(body[found["days_held"]], sheet.header[found["days_held"]])[0] if "days_held" in found else np.nan
+    days = np.nan
+    if "days_held" in found:
+        with cells.locating(body[found["days_held"]], sheet.header[found["days_held"]]):
+            days = cells.numbers(body[found["days_held"]], large=True)[0]
     return pd.DataFrame({"stock": stocks, "shares": shares.round(), "days_held": days})
-
-
-def _numbers(column: pd.Series, header: str) -> tuple[pd.Series, bool]:
-    with cells.locating(column, header):
-        return cells.numbers(column, large=True)

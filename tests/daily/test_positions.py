@@ -61,10 +61,10 @@ def test_an_empty_account_and_days_held():
     [
         ("证券代码,可用余额\n600000,100\n", "all the shares held. Its columns are: 证券代码, 可用余额"),
         ("SH600000,100\nSZ000002,200\n", 'needs a column headed "stock"'),
-        ("stock,shares\nSH600000,-100\n", 'row 2, column "shares": "-100" is not plainly a whole number'),
+        ("stock,shares\nSH600000,-100\n", 'row 2, column "shares": "-100" is not a whole number'),
         ("stock,shares\nSH600000,0.25\n", "whole number"),
         ("stock,shares\nSH600000,\n", "whole number"),
-        ("stock;shares\nSH600000;1.000\n", '"1.000" is not plainly'),
+        ("stock;shares\nSH600000;1.000\n", '"1.000" could have a decimal point'),
         ("stock,shares\nSH600000,many\n", 'row 2, column "shares": "many" is not a number'),
         ("stock,shares\nSH600000,100\n浦发银行,100\n", 'row 3 has shares, but "浦发银行" is not a stock code'),
         ("date,stock,shares\n2020-01-02,SH600000,100\n2020-01-03,SH600000,100\n", "several days"),

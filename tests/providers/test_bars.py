@@ -32,6 +32,7 @@ CHINESE = """浦发银行 日线
 2020/1/6;11;12;11;12;11;30;34500
 2020/1/7;12;12;12;12;12;0;0
 2020/1/8;12;12;11;11,4;12;20;23000
+数据来源:通达信
 """
 
 
@@ -88,9 +89,10 @@ def test_a_market_survives_the_round_trip(tmp_path, prices):
         (BAOSTOCK.replace("2020-01-03", "soon"), 'column "date": "soon" is not a date'),
         (BAOSTOCK.replace("000,2", "000,6"), "really as traded"),
         (BAOSTOCK.replace("11.4", "inf"), 'column "close": "inf" is infinite'),
+        ("date,code,open,high,low,close,volume\n2020-01-02,600000,9,9,9,9,12.000", '"12.000" could have a decimal'),
         (BAOSTOCK.splitlines()[0] + "\n", "Found no bar"),
     ],
-    ids=["no factor", "conflict", "no high", "no stock", "bad date", "adjusted", "infinite", "no rows"],
+    ids=["no factor", "conflict", "no high", "no stock", "bad date", "adjusted", "infinite", "points", "no rows"],
 )
 def test_bad_input_is_named_and_nothing_is_written(tmp_path, content, message):
     (path := tmp_path / "bars.csv").write_text(content)
