@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from qlib.utils.exceptions import LoadObjectError
 from qlib.workflow.recorder import MLflowRecorder
 
@@ -33,7 +32,8 @@ def load_predictions(recorder: MLflowRecorder, record: str) -> Any:
 
 def delete(recorder: MLflowRecorder, folder: str, names: Iterable[str]) -> None:
     """Remove those of the files in an artifact folder that have these names."""
-    store = get_artifact_repository(recorder.artifact_uri, recorder.uri)
+    # As Qlib gets it: the public function takes other arguments in MLflow 2 than in 3.
+    store = recorder.client._tracking_client._get_artifact_repo(recorder.id)
     for path in {f"{folder}/{name}" for name in names}.intersection(recorder.list_artifacts(folder)):
         store.delete_artifacts(path)
 

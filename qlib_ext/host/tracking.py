@@ -110,12 +110,19 @@ def _quieten() -> None:
     quieten_libraries()
     for name in ("mlflow", "alembic"):
         logging.getLogger(name).setLevel(logging.WARNING)
+    # As it makes a store, MLflow 2 sets alembic back to INFO and gives the root logger a handler.
+    logging.getLogger("alembic.runtime.migration").addFilter(_is_warning)
     for handler in logging.getLogger("qlib").handlers:
         handler.setLevel(C.logging_level)  # modules that Qlib imports later set their own loggers back to INFO
     ours = logging.getLogger("qlib_ext")
     if not ours.hasHandlers():
         ours.addHandler(logging.StreamHandler())
         ours.setLevel(logging.INFO)
+        ours.propagate = False  # or that handler would repeat each line
+
+
+def _is_warning(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.WARNING
 
 
 def _report_errors_briefly() -> None:

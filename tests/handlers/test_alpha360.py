@@ -68,7 +68,7 @@ def stock(**kwargs):
 
 
 def assert_equal(ours, theirs, exact=False):
-    pd.testing.assert_index_equal(ours.index, theirs.index)
+    pd.testing.assert_index_equal(ours.index, theirs.index, exact=False if theirs.empty else "equiv")  # for pandas 2
     pd.testing.assert_index_equal(ours.columns, theirs.columns)
     assert list(ours.dtypes) == list(theirs.dtypes)
     np.testing.assert_allclose(ours, theirs, rtol=0 if exact else 1e-4, atol=0 if exact else 1e-4)
