@@ -75,7 +75,11 @@ def stored_runs(uri: str) -> list[StoredRun]:
 
 def named_run(runs: list[StoredRun], wanted: str, uri: str) -> StoredRun:
     """The one run with this name, id or start of an id."""
-    found = [run for run in runs if run.name == wanted] or [run for run in runs if run.id.startswith(wanted)]
+    found = (
+        [run for run in runs if run.name == wanted]
+        or [run for run in runs if run.name == f"{wanted} (SIMULATED)"]
+        or [run for run in runs if run.id.startswith(wanted)]
+    )
     if not found:
         raise ConfigError(f'"{wanted}" is neither a file nor a run in {uri}. Its newest runs:{listed(runs)}')
     if len(found) > 1:
