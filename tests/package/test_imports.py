@@ -50,4 +50,4 @@ def test_the_declared_dependencies_are_the_imported_ones():
     candidates = {module: set(map(normalised, owners[module])) for module in modules}
 
     assert [module for module in modules if not candidates[module] & declared] == []
-    assert declared.difference(*candidates.values()) == {"clarabel", "sqlalchemy"}  # for cvxpy and MLflow
+    assert declared.difference(*candidates.values()) == {"clarabel"}  # cvxpy's solver, chosen by name
