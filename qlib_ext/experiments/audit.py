@@ -23,7 +23,7 @@ from qlib_ext.experiments.scramble import jump, scramble
 from qlib_ext.host.expressions import reach
 from qlib_ext.host.task import part
 from qlib_ext.models.base import RankingModel
-from qlib_ext.models.inputs.samples import label_reaches
+from qlib_ext.models.inputs.labels import label_reaches
 from qlib_ext.models.inputs.segments import between
 
 # In standard deviations of a column. Networks round differently when later members change the shape of a batch.

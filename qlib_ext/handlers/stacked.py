@@ -16,7 +16,7 @@ from qlib_ext.data.panel import Panel, row_index
 from qlib_ext.data.provider import Day, Provider
 from qlib_ext.handlers.eligibility import Eligibility
 from qlib_ext.handlers.loader import PanelLoader, reads_panel
-from qlib_ext.host.expressions import parse, reach, reading
+from qlib_ext.host.expressions import operands, parse, reach, reading
 from qlib_ext.host.provider import current_provider
 
 # Operators that read another stock or frequency, or remember more days than they declare.
@@ -39,7 +39,7 @@ def _fields(node: Expression) -> set[str] | None:
         return {str(node)[1:]}
     if type(node).__module__ != ops.__name__ or isinstance(node, UNBOUNDED) or abs(getattr(node, "N", 1)) < 1:
         return None
-    below = [_fields(child) for child in vars(node).values() if isinstance(child, Expression)]
+    below = [_fields(child) for child in operands(node).values()]
     return None if None in below else {field for fields in below for field in fields or ()}
 
 

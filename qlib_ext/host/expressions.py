@@ -26,8 +26,12 @@ def reach(expression: str) -> tuple[int, int]:
 
 def _ahead(node: Expression) -> int:
     """Qlib counts the days ahead only for ``Ref``, but ``Delta`` shifts by a negative ``N`` as well."""
-    below = [_ahead(child) for child in vars(node).values() if isinstance(child, Expression)]
-    return max(-int(getattr(node, "N", 0)), 0) + max(below, default=0)
+    return max(-int(getattr(node, "N", 0)), 0) + max(map(_ahead, operands(node).values()), default=0)
+
+
+def operands(node: Expression) -> dict[str, Expression]:
+    """The expressions directly under a node, by attribute."""
+    return {name: child for name, child in vars(node).items() if isinstance(child, Expression)}
 
 
 def forward_return(days: int) -> str:
@@ -115,7 +119,7 @@ def reading(node: Expression, provider: Provider) -> Expression:
     if type(node) is Feature:
         return _ProviderField(str(node)[1:], provider)
     node = copy.copy(node)
-    vars(node).update({k: reading(v, provider) for k, v in vars(node).items() if isinstance(v, Expression)})
+    vars(node).update({name: reading(child, provider) for name, child in operands(node).items()})
     return node
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-SQLITE = "sqlite:///"
+from qlib_ext.host.runs import SQLITE
 
 
 def prepare_store(uri: str) -> None:

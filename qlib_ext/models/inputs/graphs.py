@@ -17,7 +17,7 @@ from qlib_ext.host.provider import current_provider
 from qlib_ext.models.inputs.from_frame import cells_of, fetch, frame_grid
 from qlib_ext.models.inputs.from_panel import panel_grid
 from qlib_ext.models.inputs.grid import Grid
-from qlib_ext.models.inputs.samples import additions_of, reads_panel
+from qlib_ext.models.inputs.samples import additions_of, needs_panel, reads_panel
 from qlib_ext.models.inputs.segments import Segment
 from qlib_ext.training.graphs import RowGraphs, SlidingGraphs
 from qlib_ext.training.options import TrainingOptions
@@ -37,10 +37,7 @@ def graph_grid(
     if reads_panel(dataset):
         return panel_grid(handler, segment, options, False, labelled, pool, partial(_from_provider, window))
     if pool is not None:
-        raise ConfigError(
-            "train_instruments needs a plain DatasetH with no processor that needs the whole DataFrame. "
-            "Drop one or the other."
-        )
+        raise needs_panel("train_instruments")
     ours = isinstance(handler, Alpha360) and handler.data_loader.reads_panel
     cut = partial(_from_provider, window) if ours else partial(_from_columns, dataset, window)
     return frame_grid(dataset, segment, None, labelled, training, cut)

@@ -1,13 +1,13 @@
 """Which concepts and caps a model uses. A fit decides once, so that later imports do not change its inputs' kind."""
 
 import logging
-from typing import Any
 
 import numpy as np
 
 from qlib_ext.data.caps import market_caps
 from qlib_ext.data.concepts import Concepts, from_tables
 from qlib_ext.data.embedding import Holdings
+from qlib_ext.data.market import Market
 from qlib_ext.data.side import SideStore
 from qlib_ext.errors import DataError
 from qlib_ext.models.inputs.grid import Grid
@@ -77,7 +77,7 @@ def load_caps(grid: Grid) -> np.ndarray:
     return caps
 
 
-def market_of(grid: Grid, what: str) -> Any:
+def market_of(grid: Grid, what: str) -> Market:
     if grid.market is None:
         raise DataError(f"The model needs {what}, so it needs qlib.init() on a provider that has the dataset's days.")
     return grid.market
