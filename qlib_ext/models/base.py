@@ -82,7 +82,9 @@ class RankingModel(Model):
         ``start_from`` is a fitted model of the same kind and size, whose weights replace the random initial ones.
         """
         training = TrainingOptions(**self.training)
-        train, inputs = training_samples(dataset, training, *self.side_data(), reweighter, self.read_grid)
+        concepts, caps = self.side_data()
+        concepts |= training.discount_common > 0
+        train, inputs = training_samples(dataset, training, concepts, caps, reweighter, self.read_grid)
         initial = [] if start_from is None else self._initial_weights(start_from, inputs)
         valid = None
         if "valid" in dataset.segments:

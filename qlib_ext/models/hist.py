@@ -1,9 +1,12 @@
 """HIST as a Qlib model."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from qlib.data.dataset import DatasetH
 
+from qlib_ext.errors import ConfigError
 from qlib_ext.models.base import RankingModel
 from qlib_ext.nn.hist import HISTNet, HISTOptions
 
@@ -13,8 +16,13 @@ class HIST(RankingModel):
 
     network, network_options = HISTNet, HISTOptions
 
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if self.shape["centre"] and self.training["group_size"] == 1:
+            raise ConfigError("group_size is 1, but centre compares a group's stocks. Give 2 or more.")
+
     def side_data(self) -> tuple[bool, bool]:
-        return self.shape["predefined"], self.shape["cap_weighted"]
+        return self.shape["predefined"], self.shape["predefined"] and self.shape["cap_weighted"]
 
     def explain(self, dataset: DatasetH, segment: str | slice = "test") -> dict[str, pd.DataFrame]:
         """Where the scores come from.

@@ -40,6 +40,8 @@ class VGCNN(RankingModel):
             raise ConfigError('VGCNN reads one window of graphs for each score. Leave out "history: shared".')
         if self.training["d_feat"] not in (None, len(SERIES)):
             raise ConfigError(f"d_feat is {self.training['d_feat']}, but VGCNN has {len(SERIES)} series. Leave it out.")
+        if self.training["discount_common"]:
+            raise ConfigError("discount_common acts on the squared error, and VGCNN classifies. Leave it out.")
         self.training["history"] = "window"
 
     def read_grid(

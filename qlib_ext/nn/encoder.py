@@ -26,6 +26,19 @@ class Encoder(nn.Module):
         return x[-days:].unflatten(1, groups).transpose(0, 1).contiguous()
 
 
+class NormalisedEncoder(nn.Module):
+    """A GRU with batch normalisation of its states. Scoring uses the statistics of training, never of its own batch."""
+
+    def __init__(self, features: int, hidden: int, layers: int, dropout: float) -> None:
+        super().__init__()
+        self.gru = Encoder(features, hidden, layers, dropout)
+        self.norm = nn.BatchNorm1d(hidden)
+
+    def forward(self, history: Tensor, days: int) -> Tensor:
+        states = self.gru(history, days)
+        return self.norm(states.flatten(0, -2)).view_as(states)
+
+
 def _fused(x: Tensor, layer: nn.Module) -> Tensor:
     with torch.autocast("cuda", enabled=False):  # autocast would run it in float16, in which its gradients underflow
         return layer(x.float())[0]

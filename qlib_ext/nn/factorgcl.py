@@ -10,10 +10,12 @@ from qlib_ext.data.features import ONE_DAY
 from qlib_ext.nn import contrast
 from qlib_ext.nn.batch import Batch
 from qlib_ext.nn.cosine import unit
-from qlib_ext.nn.hypergcn import HyperGCNNet, HyperGCNOptions, NormalisedEncoder
+from qlib_ext.nn.encoder import NormalisedEncoder
+from qlib_ext.nn.hypergcn import HyperGCNNet, HyperGCNOptions
 from qlib_ext.nn.losses import Labels
 
 TEMPERATURES = {"dfq": 0.25, "paper": 0.1}
+CONTRAST_LOSS = 10  # about what the two losses start at, on a few hundred stocks
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class FactorGCLNet(HyperGCNNet):
     def __init__(self, features: int, heads: int, options: FactorGCLOptions) -> None:
         super().__init__(features, heads, options)
         size, self.options = options.hidden_size, options
-        self.future_encoder = NormalisedEncoder(len(ONE_DAY), options)
+        self.future_encoder = NormalisedEncoder(len(ONE_DAY), size, options.num_layers, options.dropout)
+        self.usual_loss = 1 + CONTRAST_LOSS * options.gamma
         self.project = nn.Sequential(nn.Linear(size, size), nn.LeakyReLU(), nn.Linear(size, size))
 
     def loss(self, batch: Batch, labels: Labels) -> Tensor:

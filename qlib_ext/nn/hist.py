@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from qlib_ext.bounds import Count, Fraction, Range
 from qlib_ext.nn.batch import Batch
 from qlib_ext.nn.cosine import Links, attend, nearest, unit
-from qlib_ext.nn.encoder import Encoder
+from qlib_ext.nn.encoder import Encoder, NormalisedEncoder
+from qlib_ext.nn.hypergraph import centred
 from qlib_ext.nn.network import Network
 
 MAX_PAIRS = 2**25  # stock pairs held at once; a whole market goes through a few days at a time
@@ -24,6 +25,7 @@ class HISTOptions:
     hidden_size: Count = 64
     num_layers: Count = 2
     dropout: Fraction = 0.0
+    centre: bool = False
     predefined: bool = True
     cap_weighted: bool = True
     correction: bool = True
@@ -101,8 +103,10 @@ class HISTNet(Network):
 
     def __init__(self, features: int, heads: int, options: HISTOptions) -> None:
         super().__init__()
-        size = options.hidden_size
-        self.encoder = Encoder(features, size, options.num_layers, options.dropout)
+        size, self.centre = options.hidden_size, options.centre
+        self.encoder = (NormalisedEncoder if self.centre else Encoder)(
+            features, size, options.num_layers, options.dropout
+        )
         self.cascade = nn.ModuleDict()
         if options.predefined:
             self.cascade["predefined"] = Predefined(options)
@@ -136,6 +140,8 @@ class HISTNet(Network):
         groups, days, stocks = batch.present.shape
         step = max(MAX_PAIRS // (groups * stocks**2), 1)
         states = self.encoder(batch.history, days)
+        if self.centre:
+            states = centred(states, batch.present)
         return zip(states.split(step, 1) if step < days else [states], batch.split(step), strict=True)
 
     def _forecasts(self, x: Tensor, batch: Batch) -> list[Tensor]:

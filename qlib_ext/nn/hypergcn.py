@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from qlib_ext.bounds import Count, Fraction, NotNegative
 from qlib_ext.nn.batch import Batch
-from qlib_ext.nn.encoder import Encoder
+from qlib_ext.nn.encoder import NormalisedEncoder
 from qlib_ext.nn.hypergraph import Hypergraph, concept_means
 from qlib_ext.nn.losses import Labels
 from qlib_ext.nn.network import Network
@@ -26,19 +26,6 @@ class HyperGCNOptions:
     shared_transform: bool = False
     common_weight: NotNegative = 1.0
     neutralise: Fraction = 0.0
-
-
-class NormalisedEncoder(nn.Module):
-    """A GRU with batch normalisation of its states. Scoring uses the statistics of training, never of its own batch."""
-
-    def __init__(self, features: int, options: HyperGCNOptions) -> None:
-        super().__init__()
-        self.gru = Encoder(features, options.hidden_size, options.num_layers, options.dropout)
-        self.norm = nn.BatchNorm1d(options.hidden_size)
-
-    def forward(self, history: Tensor, days: int) -> Tensor:
-        states = self.gru(history, days)
-        return self.norm(states.flatten(0, -2)).view_as(states)
 
 
 class Cascade(NamedTuple):
@@ -61,7 +48,7 @@ class HyperGCNNet(Network):
     def __init__(self, features: int, heads: int, options: HyperGCNOptions) -> None:
         super().__init__()
         size, self.common_weight, self.neutralise = options.hidden_size, options.common_weight, options.neutralise
-        self.encoder = NormalisedEncoder(features, options)
+        self.encoder = NormalisedEncoder(features, size, options.num_layers, options.dropout)
         self.transforms = nn.ModuleList(nn.Linear(size, size, bias=False) for _ in range(2 - options.shared_transform))
         self.prototypes = nn.Linear(size, options.prototypes, bias=False)
         self.alpha = nn.Linear(size, size)

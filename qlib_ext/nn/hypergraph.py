@@ -26,10 +26,19 @@ class Hypergraph:
         """The transform ``weight`` acts on the concepts, which are far fewer than the stocks."""
         return self.scaled @ (self.senders @ x / self.sizes @ weight)
 
+    def smooth(self, x: Tensor) -> Tensor:
+        """With no transform. If each stock has one concept, this is the mean of that concept's present members."""
+        return self.scaled @ (self.senders @ x / self.sizes)
+
+
+def centred(x: Tensor, present: Tensor) -> Tensor:
+    """``x``, ``(..., stock, hidden)``, less the mean of the present stocks."""
+    sending = present[..., None, :].to(x.dtype)
+    return x - sending @ x / sending.sum(-1, keepdim=True).clamp_min(1)
+
 
 def concept_means(x: Tensor, incidence: Tensor, present: Tensor) -> Tensor:
     """For each stock, how far its concepts' present members lie above all present stocks; 0 if it has no concept."""
     sending = present[..., None].to(x.dtype)
-    centred = x - (x * sending).sum(-2, keepdim=True) / sending.sum(-2, keepdim=True).clamp_min(1)
-    means = incidence.mT @ (centred * sending) / (incidence.mT @ sending).clamp_min(1)
+    means = incidence.mT @ (centred(x, present) * sending) / (incidence.mT @ sending).clamp_min(1)
     return incidence @ means / incidence.sum(-1, keepdim=True).clamp_min(1)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from tqdm import tqdm
 
 from qlib_ext.analysis.ic import rank_ic
@@ -27,7 +27,7 @@ from qlib_ext.training.targets import Targets, rank_normalised
 
 logger = logging.getLogger(__name__)
 
-DIVERGED = 100.0  # targets have a variance of 1, so predicting 0 already gives a loss of 1
+DIVERGED = 100  # times the usual loss
 
 Weights = dict[str, Tensor]
 Listener = Callable[[int, int, dict[str, float]], None]
@@ -130,14 +130,14 @@ class Trainer:
                 bar.set_postfix({name: f"{value:.4f}" for name, value in point.items()}, refresh=False)
                 listener(number, epoch, point)
 
-    def _review(self, member: Member, loss: float, average: nn.Module, candidate: nn.Module) -> dict[str, float]:
+    def _review(self, member: Member, loss: float, average: Network, candidate: Network) -> dict[str, float]:
         """Add an epoch to ``member``: average its weights with the last few epochs', and validate them."""
         weights = {name: tensor.to("cpu", copy=True) for name, tensor in average.state_dict().items()}
-        if not (loss < DIVERGED and all(tensor.isfinite().all() for tensor in weights.values())):
+        if not (loss < DIVERGED * average.usual_loss and all(tensor.isfinite().all() for tensor in weights.values())):
             self.checkpoint.remove()
             raise TrainingError(
-                f"Training diverged in epoch {len(member.curve) + 1}: the loss is {loss:.3g}, and should be near 1. "
-                f"Lower lr (now {self.options.lr:g}), or normalise the features."
+                f"Training diverged in epoch {len(member.curve) + 1}: the loss is {loss:.3g}, and should be near "
+                f"{average.usual_loss:.2g}. Lower lr (now {self.options.lr:g}), or normalise the features."
             )
         member.recent = [*member.recent, weights][-self.options.average_epochs :]
         weights = weights | {

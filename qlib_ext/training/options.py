@@ -15,6 +15,7 @@ class TrainingOptions:
     horizons: tuple[Count, ...] = ()
     head_weights: tuple[NotNegative, ...] | None = None
     label_days: Whole | None = None
+    discount_common: Fraction = 0.0
 
     stretch: Count = 48
     warmup: Whole = 24

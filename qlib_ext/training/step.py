@@ -1,10 +1,12 @@
 """One optimiser step."""
 
 import copy
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
+from qlib_ext.nn.common import CommonErrors
 from qlib_ext.nn.network import Network
 from qlib_ext.training.device import half_precision
 from qlib_ext.training.feed import Feed
@@ -35,6 +37,8 @@ class Step:
     def __call__(self, plan: Tensor) -> Tensor:
         options, weights = self.options, list(self.net.parameters())
         batch, labels = self.feed(plan, self.days), self.targets(plan, self.days)
+        if options.discount_common:
+            labels = replace(labels, common=CommonErrors(batch, options.discount_common))
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.half, cache_enabled=False):
             loss = self.net.loss(batch, labels)
         self.optimiser.zero_grad()

@@ -18,7 +18,7 @@ SIZE = 6
 
 def make(seed, stocks=9, days=1, **options):
     torch.manual_seed(seed)
-    net = HISTNet(3, 2, HISTOptions(hidden_size=SIZE, **options)).double()
+    net = HISTNet(3, 2, HISTOptions(hidden_size=SIZE, **options)).double().eval()
     concepts = torch.rand(1, days, stocks, 4) < 0.4
     concepts[..., 0, :] = concepts[..., 3] = False  # a stock with no concept, and a concept with no stock
     history = torch.randn(4 + days, 1, stocks, 3, dtype=torch.float64)
@@ -62,9 +62,11 @@ def hidden(module, x, neighbours):
 
 def by_the_equations(net, batch, options):
     x = batch.history[:, 0]
-    for layer in net.encoder.layers:
+    for layer in (net.encoder.gru if options.centre else net.encoder).layers:
         x = layer(x)[0]
     x, forecasts = x[-1], []
+    if options.centre:
+        x = (x - x.mean(0)) / (net.encoder.norm.running_var + net.encoder.norm.eps).sqrt()
     if options.predefined:
         backcast, forecast = predefined(net.cascade["predefined"], x, batch.concepts[0, 0], batch.caps[0, 0], options)
         x, forecasts = x - backcast, [*forecasts, forecast]
@@ -83,7 +85,15 @@ MODULES = [
 
 
 @pytest.mark.parametrize(
-    "options", [*MODULES, {"cap_weighted": False}, {"correction": False}, {"membership": 4.0}, {"neighbours": 3}]
+    "options",
+    [
+        *MODULES,
+        {"cap_weighted": False},
+        {"correction": False},
+        {"membership": 4.0},
+        {"neighbours": 3},
+        {"centre": True},
+    ],
 )
 def test_scores_and_gradients_follow_the_equations(options):
     net, batch = make(0, **options)
@@ -91,7 +101,7 @@ def test_scores_and_gradients_follow_the_equations(options):
     ours, written_out = net(batch)[0, 0], by_the_equations(net, batch, HISTOptions(**options))
 
     torch.testing.assert_close(ours, written_out)
-    weights = list(net.encoder.parameters())
+    weights = [weight for name, weight in net.encoder.named_parameters() if "layers" in name]
     torch.testing.assert_close(*(torch.autograd.grad(s.square().sum(), weights) for s in (ours, written_out)))
 
 
@@ -100,9 +110,9 @@ def taken(batch, order):
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)
-@given(seed=st.integers(0, 1000), real=st.integers(1, 8), neighbours=st.integers(1, 3))
-def test_stock_order_and_padding_change_nothing(seed, real, neighbours):
-    net, batch = make(seed, days=2, neighbours=neighbours)
+@given(seed=st.integers(0, 1000), real=st.integers(1, 8), neighbours=st.integers(1, 3), centre=st.booleans())
+def test_stock_order_and_padding_change_nothing(seed, real, neighbours, centre):
+    net, batch = make(seed, days=2, neighbours=neighbours, centre=centre)
     batch.history[:, :, real:], batch.caps[..., real:] = 50, 1e6  # zero padding would hide a missing mask
     padded = replace(batch, present=batch.present & (torch.arange(9) < real))
     order = torch.randperm(9)
@@ -113,8 +123,9 @@ def test_stock_order_and_padding_change_nothing(seed, real, neighbours):
     torch.testing.assert_close(scores[:, :, :real], net(taken(batch, torch.arange(real))))
 
 
-def test_a_day_with_no_stock_or_no_concept_has_finite_scores_and_gradients():
-    net, batch = make(0, days=2)
+@pytest.mark.parametrize("centre", [False, True])
+def test_a_day_with_no_stock_or_no_concept_has_finite_scores_and_gradients(centre):
+    net, batch = make(0, days=2, centre=centre)
     batch.present[:, 0], batch.concepts[:, 1] = False, False
 
     net(batch).sum().backward()
