@@ -21,7 +21,7 @@ def style_tables(
         exposures, found = [], styles.on(days, np.isfinite(scores[days]))
         for name in styles.names:
             values = found.pop(name)
-            known[name] += np.count_nonzero(np.isfinite(values))
+            known[name] += int(np.count_nonzero(np.isfinite(values)))
             correlations[name].append(rank_ic(scores[days], values))
             exposures.append(standardise(values))
         fits: dict[str, tuple[list[np.ndarray], np.ndarray | None]] = {"styles": (exposures, None)}
