@@ -15,15 +15,19 @@ task:
     module_path: qlib_ext.models
     kwargs:
       hidden_size: 64
-      num_layers: 2
-      dropout: 0.3
+      num_layers: 1
+      centre: true
       horizons: [2, 5, 10]
       head_weights: [1, 1, 0, 0]  # the 5 and 10-day returns only help to train
+      discount_common: 0.55
+      jitter: 0.4
+      groups: 8
+      group_size: 160
       n_epochs: 14
       lr: 0.003
-      early_stop: 5
+      early_stop: 3
       seed: 0
-      n_seeds: 2
+      n_seeds: 3
       GPU: 0
   dataset:
     class: DatasetH

@@ -18,6 +18,7 @@ ACROSS_MARKET = (
 )
 NAMES = PLAIN + ACROSS_MARKET
 ONE_DAY = (*PLAIN[:5], "traded", "limit", *ACROSS_MARKET[:5])  # these read only their own bar and the close before it
+FAST = (*PLAIN, *ACROSS_MARKET[:6])  # the others change slowly
 UNIT = 4096  # features are stored as int16 multiples of 1 / UNIT, which halves a whole market's memory
 LOOKBACK = 360  # the most days before its own that a feature reads: a 240-day window of prices up to STALE days old
 STALE = 120  # a close stands in for this many days of suspension

@@ -31,8 +31,8 @@ class CommonErrors:
         with torch.autocast(errors.device.type, enabled=False):
             concepts = Hypergraph(self.batch.concepts.to(errors.dtype), live)
             errors = errors - self.share * concepts.smooth(errors)
-            features = self.batch.history[-live.shape[1] :].transpose(0, 1) * live[..., None]
-            return errors - self.share * regression(errors, features)
+            features = self.batch.history[-live.shape[1] :] * live.transpose(0, 1)[..., None]
+            return errors - self.share * regression(errors.transpose(0, 1), features).transpose(0, 1)
 
 
 def regression(values: Tensor, features: Tensor) -> Tensor:

@@ -15,7 +15,6 @@ class TrainingOptions:
     horizons: tuple[Count, ...] = ()
     head_weights: tuple[NotNegative, ...] | None = None
     label_days: Whole | None = None
-    discount_common: Fraction = 0.0
 
     stretch: Count = 48
     warmup: Whole = 24
@@ -28,6 +27,8 @@ class TrainingOptions:
     early_stop: Count = 10
     lr: Positive = 3e-3
     weight_decay: NotNegative = 0.01
+    discount_common: Fraction = 0.0
+    jitter: NotNegative = 0.0
     clip_norm: Positive | None = 1.0
     clip_value: Positive | None = None
     ema_decay: Fraction = 0.99

@@ -6,6 +6,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from qlib_ext.data.features import FAST
+from qlib_ext.errors import ConfigError
 from qlib_ext.nn.common import CommonErrors
 from qlib_ext.nn.network import Network
 from qlib_ext.training.device import half_precision
@@ -25,6 +27,11 @@ class Step:
         self.device = feed.member.device
         self.half = half_precision(options.precision, self.device)
         self.average = copy.deepcopy(net).requires_grad_(False)
+        if options.jitter and not feed.history.shared:
+            raise ConfigError("jitter shifts the slow daily features, and windows have none. Leave it out.")
+        self.jitter = options.jitter * torch.tensor(
+            [name not in FAST for name in feed.history.names], device=self.device
+        )
         self.count = torch.zeros((), device=self.device)
         self.optimiser = torch.optim.AdamW(
             net.parameters(),
@@ -39,6 +46,9 @@ class Step:
         batch, labels = self.feed(plan, self.days), self.targets(plan, self.days)
         if options.discount_common:
             labels = replace(labels, common=CommonErrors(batch, options.discount_common))
+        if options.jitter:
+            # A stock's slow features are its fingerprint. One shift for the whole stretch hides it and keeps its moves.
+            batch = replace(batch, history=batch.history + self.jitter * torch.randn_like(batch.history[0]))
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.half, cache_enabled=False):
             loss = self.net.loss(batch, labels)
         self.optimiser.zero_grad()

@@ -32,7 +32,8 @@ CASES = {
 }
 FEW_STEPS = {"epoch_steps": 5, "groups": 2}
 OWN_CASES = {
-    "HIST": CASES | {"shared, imported": ({"stretch": 16, "centre": True, "discount_common": 0.5}, WIDE)},
+    "HIST": CASES
+    | {"shared, imported": ({"stretch": 16, "centre": True, "discount_common": 0.5, "jitter": 0.4}, WIDE)},
     "VGCNN": {
         "bars": (FEW_STEPS, WIDE),
         "graphs": (FEW_STEPS, {"kind": VisibilityGraph, "window": 60, "drop_suspended": False}),

@@ -12,7 +12,7 @@ import torch
 from qlib_ext.analysis.ic import rank_ic
 from qlib_ext.data.concepts import Concepts
 from qlib_ext.data.features import UNIT
-from qlib_ext.errors import DataError, TrainingError
+from qlib_ext.errors import ConfigError, DataError, TrainingError
 from qlib_ext.nn.hist import HISTNet, HISTOptions
 from qlib_ext.nn.hypergcn import HyperGCNNet, HyperGCNOptions
 from qlib_ext.training import loop
@@ -66,6 +66,37 @@ def skill(weights):
 
 def assert_same(first, second):
     torch.testing.assert_close([m.best for m in first], [m.best for m in second], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("gpu", DEVICES)
+def test_it_learns_with_a_discount_and_jitter_and_one_seed_gives_one_result(gpu):
+    first, second = (fit(GPU=gpu, discount_common=0.55, jitter=0.4) for _ in range(2))
+
+    assert skill(first[0].best) > 0.55
+    assert_same(first, second)
+
+
+def test_jitter_shifts_each_stocks_slow_features_once_for_the_whole_stretch():
+    train, net, seen = samples(0), build(), []
+    train.history.names = "return", "momentum"
+    net.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].history))
+    feed, plan = Feed(train), pack([(0, 8, np.arange(30)), (0, 30, np.arange(30))], 30)
+
+    torch.manual_seed(0)
+    Step(net, feed, Targets(train, feed.universes), 8, replace(OPTIONS, jitter=0.5))(plan)
+
+    fast, slow = (seen[0] - feed(plan, 8).history).unbind(-1)
+    assert not fast.any()
+    torch.testing.assert_close(slow, slow[0].expand_as(slow))
+    assert 0.4 < slow[0].std() < 0.6
+
+
+def test_jitter_is_refused_for_windows():
+    train = samples(0)
+    windows = RowWindows(np.zeros((1, 2), np.float32), np.zeros(train.scored.shape, np.int64), ("a", "b"), 1)
+
+    with pytest.raises(ConfigError, match="windows have none"):
+        fit(replace(train, history=windows), None, jitter=0.4)
 
 
 @pytest.mark.parametrize("gpu", DEVICES)
