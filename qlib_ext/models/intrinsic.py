@@ -31,6 +31,7 @@ class IntrinsicEmbedding(RankingModel):
     """
 
     network, network_options = IntrinsicNet, IntrinsicOptions
+    explain_days = None  # the report draws the whole test period
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -22,6 +22,7 @@ class VGCNN(RankingModel):
     """Takes the fields of ``VGCNNOptions`` and ``TrainingOptions`` as flat keyword arguments."""
 
     network, network_options = VGCNNNet, VGCNNOptions
+    explain_days = 1
     training_defaults: ClassVar[dict[str, Any]] = {
         "history": "window",
         "groups": 16,
