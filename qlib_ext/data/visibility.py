@@ -44,7 +44,8 @@ def links(values: np.ndarray, window: int) -> np.ndarray:
     """
     values = np.ascontiguousarray(values)
     words: np.ndarray = np.empty(values.shape, word_type(window))
-    in_parts(lambda *part: _link(values, window, *part, words), len(values), values.size // THREAD_CELLS + 1)
+    threads = values.size // THREAD_CELLS + 1
+    in_parts(lambda first, stop: _link(values, window, first, stop, words), len(values), threads)
     return words
 
 

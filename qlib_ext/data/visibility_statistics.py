@@ -19,7 +19,8 @@ def statistics(words: np.ndarray, window: int, days: np.ndarray, columns: np.nda
         float32 ``(series, statistic, cell)``; NaN where undefined, as all are for a graph with no link.
     """
     out = np.full((words.shape[2], len(STATISTICS), len(days)), np.nan, np.float32)
-    in_parts(lambda *part: _fill(words, window, days, columns, *part, out), len(days), out.size // THREAD_CELLS + 1)
+    threads = out.size // THREAD_CELLS + 1
+    in_parts(lambda first, stop: _fill(words, window, days, columns, first, stop, out), len(days), threads)
     return out
 
 
