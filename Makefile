@@ -20,13 +20,13 @@ $(VENV)/installed: setup.cfg setup.py
 	$(BIN)/pip install --quiet "$(TORCH)" $(PINS) --editable ".[dev]"
 	touch $@
 
-# The simulated run trains one seed for ten epochs, which is enough to see everything work.
+# The simulated run trains one seed, which is enough to see everything work.
 run: install
 	@data=$$($(BIN)/python -c "from qlib_ext.data.provider import default_root; print(default_root())") || exit; \
 	if [ -f "$$data/calendars/day.txt" ]; then exec $(BIN)/qrun $(WORKFLOW); fi; \
 	echo "No Qlib data in $$data, so this runs on a SIMULATED market. \"$(BIN)/qlib-ext data get\" fetches real data."; \
 	[ -d $(SIMULATED)/data ] || $(BIN)/qlib-ext data simulate $(SIMULATED)/data || exit; \
-	sed 's/n_seeds: .*/n_seeds: 1/; s/n_epochs: .*/n_epochs: 10/' $(WORKFLOW) > $(SIMULATED)/workflow.yaml; \
+	sed 's/n_seeds: .*/n_seeds: 1/' $(WORKFLOW) > $(SIMULATED)/workflow.yaml; \
 	QLIB_PROVIDER_URI=$(SIMULATED)/data QLIB_EXT_SIDE_URI= $(BIN)/qrun $(SIMULATED)/workflow.yaml
 
 test: install

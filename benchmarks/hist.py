@@ -23,12 +23,14 @@ import torch
 from qlib.data.dataset import DatasetH
 from qlib.utils import init_instance_by_config
 from ruamel.yaml import YAML
+from torch.utils.flop_counter import FlopCounterMode
 
 from qlib_ext.handlers import Alpha360
 from qlib_ext.models import HIST
 from qlib_ext.models.inputs.samples import scoring_samples, training_samples
 from qlib_ext.training.loop import Trainer
 from qlib_ext.training.options import TrainingOptions
+from qlib_ext.training.step import Step
 
 WORKFLOW = Path(__file__).resolve().parents[1] / "workflows" / "hist_csi300.yaml"
 TASK = YAML(typ="safe").load(WORKFLOW)["task"]
@@ -74,26 +76,43 @@ def handlers():
     return figures | {"frame_difference": max(float(np.abs(frame[c] - theirs[c]).max(skipna=False)) for c in frame)}
 
 
+def matmul_peak(dtype):
+    """FLOP a second of the best of a few large products."""
+    x = torch.randn(2048, 2048, dtype=dtype)
+    return 2 * len(x) ** 3 / min(timed(lambda: x @ x)[1] for _ in range(8))
+
+
 def rate(make, **kwargs):
-    """Scored stock-days a second over whole epochs, validation included; padding and warm-up days do not count."""
+    """Scored stock-days a second over whole epochs, validation included; padding and warm-up days do not count.
+
+    Also the share of the CPU's peak, in the same precision, that the steps' matrix products make up over that time.
+    """
     model = HIST(**kwargs | {"n_seeds": 1, "checkpoint_dir": None})
     options = TrainingOptions(**model.training)
     train, valid, inputs = prepared(make, options)
     trainer = Trainer(lambda: model._build(inputs), "", train, valid, options)
     plans = trainer.schedule.epoch(np.random.default_rng(0)).to(trainer.device)
     rows = sum(trainer.feed(plan, trainer.schedule.days).present.sum().item() for plan in plans)
-    return rows * options.n_epochs / timed(lambda: trainer.fit(lambda *_: None))[1]
+    step = Step(model._build(inputs).to(trainer.device), trainer.feed, trainer.targets, trainer.schedule.days, options)
+    with FlopCounterMode(display=False) as counter:
+        step(plans[0])
+    seconds = timed(lambda: trainer.fit(lambda *_: None))[1] / options.n_epochs
+    peak = matmul_peak(torch.bfloat16 if step.half else torch.float32)
+    return rows / seconds, f"{counter.get_total_flops() * len(plans) / seconds / peak:.0%} of {peak / 1e9:.0f} GFLOP/s"
 
 
 def training():
     qlib.init(region="cn", logging_level="WARNING")
     shared = TASK["model"]["kwargs"] | {"n_epochs": EPOCHS}
-    return {
-        "device": torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu",
-        "shared_per_s": rate(workflow_dataset, **shared),
-        "shared_float32_per_s": rate(workflow_dataset, **shared | {"precision": "float32"}),
-        "window_per_s": rate(benchmark_dataset, history="window", n_epochs=1),
+    rates = {
+        "shared": rate(workflow_dataset, **shared),
+        "shared_float32": rate(workflow_dataset, **shared | {"precision": "float32"}),
+        "window": rate(benchmark_dataset, history="window", n_epochs=1),
     }
+    figures = {"device": torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu"}
+    for name, (per_second, share) in rates.items():
+        figures |= {f"{name}_per_s": per_second, f"{name}_share_of_cpu_peak": share}
+    return figures
 
 
 def qrun():

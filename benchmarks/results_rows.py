@@ -9,40 +9,42 @@ WORKFLOWS = Path(__file__).resolve().parents[1] / "workflows"
 SAME_CLOSE = "Ref($close, -1) / $close - 1"
 VARIANTS = ("lstm", "static", "state", "trend")
 GRU = {"predefined": False, "hidden": False, "individual": False}
+TWO_LAYERS = {"num_layers": 2, "dropout": 0.3, "n_epochs": 14, "early_stop": 5, "n_seeds": 2}
 
 
 def rows(recent: Path) -> dict[str, Row]:
     """By name. ``recent`` is a provider that reaches mid-2023."""
     hist, hist100, factorgcl = workflow("hist_csi300"), workflow("hist_csi100"), workflow("factorgcl_csi300")
     single = hist.using(n_seeds=1)
-    alone = hist.copy()
+    two_layer = without(hist, "centre", "discount_common", "jitter", "groups", "group_size").using(**TWO_LAYERS)
+    alone = single.copy()
     del alone.handler["train_instruments"]
     vgcnn = factorgcl.copy()
     vgcnn.config["task"]["model"] = workflow("vgcnn20_all").config["task"]["model"]
     holdings = workflow("intrinsic_csi300", imported=True, provider=recent)
-    # The source's ablation has no tempering, which is ours, and which HIST lacks.
-    plain = without(workflow("factorgcl_all", imported=True).using(n_seeds=1), "common_weight", "neutralise")
+    ours = "common_weight", "neutralise", "discount_common"  # the source's ablation has none of these
+    plain = without(workflow("factorgcl_all", imported=True).using(n_seeds=1), *ours)
     plain_hypergcn = as_model(without(plain, "gamma"), "HISTHyperGCN")
     plain_hist = as_model(without(plain, "gamma", "prototypes"), "HIST")
-    large = WORKFLOWS / "hist_csi300_large.yaml"
     return {
-        "hist_large": Row.read(large) if large.exists() else hist.copy(count=0),
+        "hist_large": workflow("hist_csi300_large", count=1),
         "hist": hist,
         "hist_alone": alone,
-        "hist_imported": hist.copy(imported=True),
+        "hist_plain": two_layer,
+        "hist_imported": two_layer.copy(imported=True),
         "factorgcl": factorgcl,
         "hypergcn": as_model(without(factorgcl, "gamma"), "HISTHyperGCN").using(n_seeds=1),
         "vgcnn": vgcnn,
         "lightgbm": workflow("lightgbm_csi300"),
-        "hist_csi100": hist100,
+        "hist_csi100": hist100.using(n_seeds=1),
         "modules_gru": single.using(**GRU),
         "modules_predefined": single.using(**GRU | {"predefined": True}),
         "modules_hidden": single.using(**GRU | {"predefined": True, "hidden": True}),
         "modules_all": single,
         "same_close_csi300": same_close(hist),
         "same_close_csi100": same_close(hist100),
-        "fixed": single.copy(count=1),
-        "rolling": single.copy(count=1, step="1y"),
+        "fixed": two_layer.using(n_seeds=1).copy(count=1),
+        "rolling": two_layer.using(n_seeds=1).copy(count=1, step="1y"),
         **{f"holdings_{variant}": holdings.using(variant=variant) for variant in VARIANTS},
         "factorgcl_all": workflow("factorgcl_all"),
         "hypergcn_all": workflow("hypergcn_all"),

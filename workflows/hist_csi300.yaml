@@ -23,7 +23,7 @@ task:
       jitter: 0.4
       groups: 8
       group_size: 160
-      n_epochs: 14
+      n_epochs: 9
       lr: 0.003
       early_stop: 3
       seed: 0

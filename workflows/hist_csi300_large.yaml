@@ -1,4 +1,4 @@
-# hist_csi300.yaml with more and wider networks, for a GPU. Two CPU cores take about an hour; lower n_seeds for less.
+# hist_csi300.yaml with more and wider networks, for a GPU. Two CPU cores take about half an hour; lower n_seeds for less.
 experiment_name: hist_csi300_large
 
 qlib_init:
@@ -17,17 +17,18 @@ task:
       hidden_size: 128
       num_layers: 1
       centre: true
+      hidden: false  # this module doubles the time and gained nothing on validation
       horizons: [2, 5, 10]
       head_weights: [1, 1, 0, 0]  # the 5 and 10-day returns only help to train
       discount_common: 0.55
       jitter: 0.5
       groups: 8
       group_size: 160
-      n_epochs: 14
+      n_epochs: 10
       lr: 0.003
       early_stop: 3
       seed: 0
-      n_seeds: 16
+      n_seeds: 12
       GPU: 0
   dataset:
     class: DatasetH

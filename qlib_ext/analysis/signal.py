@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from qlib_ext.data.provider import Provider, membership
+from qlib_ext.data.size import check_size
 from qlib_ext.errors import DataError
 
 logger = logging.getLogger(__name__)
 
-MAX_CELLS = 50_000_000
 BYTES_A_CELL = 100  # at the peak of a study or a backtest
 
 Predictions: TypeAlias = pd.Series | pd.DataFrame
@@ -55,7 +55,7 @@ class Signal:
             )
         _check_stocks(stocks, provider)
         span, codes = provider.days(days.min(), days.max()).rename("datetime"), stocks.unique().sort_values()
-        check_size("The predictions span", len(span), len(codes))
+        check_grid("Predictions", len(span), len(codes))
         cells = _positions(span, days, day_of), _positions(codes, stocks, stock_of)
         scores, rows = _fill(values, cells, span, codes, "predictions")
         if np.isnan(scores).all():
@@ -85,13 +85,10 @@ class Signal:
         return _fill(values[inside], (row[inside], column[inside]), self.days, self.stocks, "labels")[0]
 
 
-def check_size(subject: str, days: int, stocks: int) -> None:
-    """Refuse a grid of more than ``MAX_CELLS``, before anything is read for it."""
-    if days * stocks > MAX_CELLS:
-        raise DataError(
-            f"{subject} {days:,} days and {stocks:,} stocks, over the limit of {MAX_CELLS:,} stock-days: that would "
-            f"take about {days * stocks * BYTES_A_CELL / 1e9:.1f} GB. Evaluate a shorter period at a time."
-        )
+def check_grid(work: str, days: int, stocks: int) -> None:
+    """Refuse to evaluate a grid that is too large, before anything is read for it."""
+    work = f"{work} of {stocks:,} stocks over {days:,} days"
+    check_size(work, days * stocks, BYTES_A_CELL, "Evaluate a shorter period at a time.")
 
 
 def _parts(table: Predictions, what: str) -> tuple[np.ndarray, np.ndarray, pd.DatetimeIndex, np.ndarray, pd.Index]:

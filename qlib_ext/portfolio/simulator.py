@@ -8,7 +8,7 @@ import pandas as pd
 
 from qlib_ext.analysis.checks import check_number
 from qlib_ext.analysis.ic import best_first, blocks
-from qlib_ext.analysis.signal import Predictions, Signal, check_size
+from qlib_ext.analysis.signal import Predictions, Signal, check_grid
 from qlib_ext.data.provider import Day, Provider, is_index
 from qlib_ext.errors import ConfigError, DataError
 from qlib_ext.portfolio import kernel
@@ -44,7 +44,7 @@ class Simulator:
     ) -> None:
         self.signal = Signal.of(scores, provider)
         self.days = trading_days(provider, self.signal, start, end)
-        check_size("The backtest spans", len(self.days), len(self.signal.stocks))
+        check_grid("A backtest", len(self.days), len(self.signal.stocks))
         self.quotes = Quotes(provider, self.signal.stocks, self.days)
         self.indices = is_index(self.signal.stocks)
         self._qlib_bench, self._bench = price_returns(provider, benchmark, self.days)

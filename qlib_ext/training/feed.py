@@ -23,7 +23,10 @@ def pack(groups: Sequence[tuple[int, int, np.ndarray]], size: int) -> Tensor:
 
 
 class Feed(nn.Module):
-    """Holds what a network may see. Called with ``pack``'s rows and a number of days, it cuts their batch."""
+    """Holds what a network may see. Called with ``pack``'s rows and a number of days, it cuts their batch.
+
+    The first ``skip`` of those days only warm the encoder up.
+    """
 
     def __init__(self, samples: Samples) -> None:
         super().__init__()
@@ -34,9 +37,10 @@ class Feed(nn.Module):
         self.sets = nn.Buffer(torch.from_numpy(samples.concepts.sets))
         self.caps = None if samples.caps is None else nn.Buffer(torch.tensor(samples.caps))
 
-    def forward(self, plan: Tensor, days: int) -> Batch:
+    def forward(self, plan: Tensor, days: int, skip: int = 0) -> Batch:
         scored_days, stocks = locate(plan, days)
-        universe = plan[:, UNIVERSE, None, None, None].expand(-1, days, stocks.shape[-1], 1)
+        scored_days = scored_days[:, skip:]
+        universe = plan[:, UNIVERSE, None, None, None].expand(-1, days - skip, stocks.shape[-1], 1)
         present = cells(self.member, scored_days, stocks).gather(-1, universe)[..., 0]
         present &= (plan[:, None, STOCKS:] != PADDING) & (scored_days < len(self.member))[..., None]
         chosen = cells(self.chosen, scored_days, stocks)

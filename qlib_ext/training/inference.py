@@ -49,12 +49,13 @@ class Scorer:
         for start in range(0, len(self.groups), together):
             groups = self.groups[start : start + together]
             plan = pack([(0, first, stocks) for first, _, stocks in groups], max(len(stocks) for *_, stocks in groups))
-            batch = self.feed(plan.to(self.device), max(stop - first for first, stop, _ in groups))
+            skip = min(int(self.scored[first:stop].any(axis=1).argmax()) for first, stop, _ in groups)
+            batch = self.feed(plan.to(self.device), max(stop - first for first, stop, _ in groups), skip)
             outputs = _run(function, batch)
             if result is None:
                 result = np.full((*self.scored.shape, *outputs.shape[3:]), np.nan, np.float32)
             for (first, stop, stocks), output in zip(groups, outputs, strict=True):
-                result[first:stop, stocks] = output[: stop - first, : len(stocks)]
+                result[first + skip : stop, stocks] = output[: stop - first - skip, : len(stocks)]
         assert result is not None
         result[~self.scored] = np.nan
         return result
@@ -62,9 +63,9 @@ class Scorer:
     def last_day(self, function: Callable[[Batch], Tensor]) -> tuple[int, np.ndarray, np.ndarray]:
         """The last scored day, the stocks of its batch in that batch's order, and ``function``'s values for them."""
         first, stop, stocks = self.groups[-1]
-        days = np.flatnonzero(self.scored[first:stop].any(axis=1))[-1] + 1
-        batch = self.feed(pack([(0, first, stocks)], len(stocks)).to(self.device), int(days))
-        return first + int(days) - 1, stocks, _run(function, batch)[0, -1]
+        days = int(np.flatnonzero(self.scored[first:stop].any(axis=1))[-1]) + 1
+        batch = self.feed(pack([(0, first, stocks)], len(stocks)).to(self.device), days, skip=days - 1)
+        return first + days - 1, stocks, _run(function, batch)[0, -1]
 
     def blended(self, functions: Sequence[Callable[[Batch], Tensor]], blend: list[float]) -> np.ndarray:
         """The mean of ``functions``, whose last axis has the heads, with those weighted: ``(day, stock, ...)``."""

@@ -212,7 +212,7 @@ def test_a_large_model_is_worked_in_pieces_with_the_same_result(run, enhanced, p
 
 
 def test_a_market_past_the_limit_is_refused_with_an_estimate(provider, monkeypatch):
-    monkeypatch.setattr("qlib_ext.analysis.signal.MAX_CELLS", 1000)
+    monkeypatch.setattr("qlib_ext.data.size.MAX_CELLS", 1000)
 
-    with pytest.raises(DataError, match=r"120 stocks, over the limit of 1,000 .* GB"):
+    with pytest.raises(DataError, match=r"120 stocks .* GB .* the limit is 1,000"):
         Universe(provider, provider.days("2017-01-04", "2017-06-30"), Mandate())

@@ -38,17 +38,18 @@ def test_the_page_has_the_finished_runs_and_the_rest_are_listed(results, empty_s
     store_run(hist, 5, 0.09)
     store_run(hist, 10, 0.5, "FAILED")
     store_run(alone, 0, 0.04)
+    store_run(rows["modules_all"], 0, 0.07)
     changes = ["--set", "hist.hidden_size=8", "--set", "hist.n_seeds=5", "--recent", "absent"]
 
-    results.main(["--list", "hist", "hist_alone:0", "fixed", "modules_all", *changes])
+    results.main(["--list", "hist", "hist_alone:0", "modules_all:2", "modules_all", *changes])
     results.main(["--page", "--out", "page.md", *changes])
 
-    assert capsys.readouterr().out.split() == ["hist:10", "fixed:0", "modules_all:1", "modules_all:2"]
+    assert capsys.readouterr().out.split() == ["hist:10", "modules_all:2", "modules_all:1"]
     page = Path("page.md").read_text(encoding="utf-8")
     assert "results.py --set hist.hidden_size=8 --set hist.n_seeds=5\n" in page
     assert "| HIST, `hist_csi300.yaml` | 5 × 8 | 2 | 0.0800 ± 0.0141 |" in page
-    assert "whole market gains +0.0300 ± 0.0000" in page
-    assert "| The same with side data imported |  | not run |" in page
+    assert "whole market: +0.0300 ± 0.0000" in page
+    assert "| Plain HIST with side data imported |  | not run |" in page
     assert "| *Qlib's published HIST, Alpha360* | | | 0.0667 | 0.0522 | 9.9% | 1.37 |" in page
 
 

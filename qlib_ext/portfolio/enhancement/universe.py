@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from qlib_ext.analysis.prices import usable_vwap
-from qlib_ext.analysis.signal import check_size
+from qlib_ext.analysis.signal import check_grid
 from qlib_ext.analysis.universes import INDICES
 from qlib_ext.data.provider import Provider
 from qlib_ext.errors import ConfigError, DataError
@@ -58,7 +58,7 @@ class Universe:
         self._risk_options = mandate.risk
         self.days = provider.days(days[0], days[-1], before=1)
         self.stocks = pd.Index(provider.bins.stocks, name="instrument")
-        check_size("The enhanced portfolio's market spans", len(self.days), len(self.stocks))
+        check_grid("Enhancing an index in a market", len(self.days), len(self.stocks))
         if (weights := member_weights(provider, self.index, self.days, self.stocks)) is None:
             raise DataError(f"No weights of {self.index} are imported. {self._import_weights}")
         self.weights = weights
