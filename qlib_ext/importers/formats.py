@@ -23,6 +23,7 @@ MAX_BYTES = 2 * 2**30
 SAMPLE_BYTES = 2**20
 HEAD_ROWS = 30
 SEPARATORS = ",\t;|"
+# The first that fits wins, since much UTF-8 is also valid GB18030.
 ENCODINGS = ["utf_8", "gb18030", "utf_16"]
 # TongDaXin exports its boards with no header: 880xxx, the board's name, a stock's code, its name.
 TONGDAXIN_ROW = re.compile(r"88\d{4},[^,]+,\d{1,6},[^,]+")
@@ -116,7 +117,8 @@ def _text_sheets(
     # Whole lines only: a character cut in two fits no encoding.
     lines = re.match(rb"(?s).*\n\0?", start)
     sample = lines[0] if lines and len(start) == SAMPLE_BYTES else start
-    text = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=np.inf, enable_fallback=False).best()
+    fitting = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=np.inf, enable_fallback=False)
+    text = min(fitting, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if text is None:
         raise DataError("is not text in UTF-8, GBK or UTF-16, nor an Excel or Parquet file. Save it as one of these.")
     head = list(islice(io.StringIO(str(text).removeprefix("\ufeff"), newline=None), HEAD_ROWS))
