@@ -24,6 +24,11 @@ from qlib_ext.host.store import prepare_store
 logger = logging.getLogger(__name__)
 
 STORE = "sqlite:///mlflow.db"
+MIGRATION_LOGGERS = (
+    "alembic.runtime.migration",
+    "89d4b8295536_create_latest_metrics_table_py",
+    "2b4d017a5e9b_add_model_registry_tables_to_db_py",
+)
 
 
 def active_recorder() -> Recorder | None:
@@ -111,7 +116,8 @@ def _quieten() -> None:
     for name in ("mlflow", "alembic"):
         logging.getLogger(name).setLevel(logging.WARNING)
     # As it makes a store, MLflow 2 sets alembic back to INFO and gives the root logger a handler.
-    logging.getLogger("alembic.runtime.migration").addFilter(_is_warning)
+    for name in MIGRATION_LOGGERS:
+        logging.getLogger(name).addFilter(_is_warning)
     for handler in logging.getLogger("qlib").handlers:
         handler.setLevel(C.logging_level)  # modules that Qlib imports later set their own loggers back to INFO
     ours = logging.getLogger("qlib_ext")
