@@ -10,6 +10,11 @@ SAME_CLOSE = "Ref($close, -1) / $close - 1"
 VARIANTS = ("lstm", "static", "state", "trend")
 GRU = {"predefined": False, "hidden": False, "individual": False}
 TWO_LAYERS = {"num_layers": 2, "dropout": 0.3, "n_epochs": 14, "early_stop": 5, "n_seeds": 2}
+MOVED = {
+    "train": ["2012-01-01", "2018-12-31"],
+    "valid": ["2019-01-01", "2020-01-31"],
+    "test": ["2020-02-01", "2020-08-01"],
+}
 
 
 def rows(recent: Path) -> dict[str, Row]:
@@ -22,14 +27,15 @@ def rows(recent: Path) -> dict[str, Row]:
     vgcnn = factorgcl.copy()
     vgcnn.config["task"]["model"] = workflow("vgcnn20_all").config["task"]["model"]
     holdings = workflow("intrinsic_csi300", imported=True, provider=recent)
-    ours = "common_weight", "neutralise", "discount_common"  # the source's ablation has none of these
-    plain = without(workflow("factorgcl_all", imported=True).using(n_seeds=1), *ours)
+    # The source's ablation has no tempering, which is ours, and which HIST lacks.
+    plain = without(workflow("factorgcl_all", imported=True).using(n_seeds=1), "common_weight", "neutralise")
     plain_hypergcn = as_model(without(plain, "gamma"), "HISTHyperGCN")
     plain_hist = as_model(without(plain, "gamma", "prototypes"), "HIST")
     return {
         "hist_large": workflow("hist_csi300_large", count=1),
         "hist": hist,
         "hist_alone": alone,
+        "hist_moved": moved(hist.copy(count=1)),
         "hist_plain": two_layer,
         "hist_imported": two_layer.copy(imported=True),
         "factorgcl": factorgcl,
@@ -80,6 +86,18 @@ def same_close(row: Row) -> Row:
     """One network on the HIST paper's label. The other horizons start a day later, so they go, as does the backtest."""
     row = without(row, "horizons", "head_weights").using(n_seeds=1)
     row.handler["label"] = [SAME_CLOSE]
+    return scores_only(row)
+
+
+def moved(row: Row) -> Row:
+    """Trained on the last seven years of Qlib's data that leave some to validate and test on."""
+    row.config["task"]["dataset"]["kwargs"]["segments"] = MOVED
+    first, last = MOVED["train"]
+    row.handler.update(start_time=first, fit_start_time=first, fit_end_time=last)
+    return scores_only(row)
+
+
+def scores_only(row: Row) -> Row:
     task = row.config["task"]
     task["record"] = [record for record in task["record"] if record["class"] in ("SignalRecord", "SigAnaRecord")]
     return row

@@ -1,6 +1,6 @@
 """Run a workflow through ``qrun`` with several seeds, and print each run's figures with their mean and spread.
 
-    python benchmarks/seeds.py workflows/hist_csi300.yaml [--seeds 0 2 4] [--set OPTION=VALUE ...]
+    python benchmarks/seeds.py workflows/hist_csi300.yaml [--seeds 0 3 6] [--set OPTION=VALUE ...]
 
 Runs go to the store in the working folder, as those of ``results.py`` do, and are not made twice.
 """

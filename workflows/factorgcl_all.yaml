@@ -21,7 +21,6 @@ task:
       common_weight: 0.5
       neutralise: 0.25
       horizons: [5, 10]
-      discount_common: 0.55
       epoch_steps: 100
       n_epochs: 5
       lr: 0.003

@@ -20,7 +20,7 @@ from qlib_ext.handlers.processors import supported
 from qlib_ext.handlers.table import Table
 from qlib_ext.host.options import refuse_unknown
 
-FORMAT = 2
+FORMAT = 3
 STOCK_SIGNATURE = inspect.signature(qlib.Alpha360)
 ARGUMENTS = [
     *(name for name in STOCK_SIGNATURE.parameters if name != "kwargs"),

@@ -47,6 +47,15 @@ class Table:
     columns: pd.MultiIndex
     derived: Callable[[np.ndarray], np.ndarray] | None = None
 
+    def __getstate__(self) -> dict:
+        """Only ``dump_all`` pickles a table, and such a pickle must hold its bars."""
+        return vars(self) | {"windows": self.windows}
+
+    def __setstate__(self, state: dict) -> None:
+        if "series" in state:  # formats 1 and 2
+            state["windows"] = Windows(state.pop("series"), state.pop("divisors"))
+        vars(self).update(state)
+
     @cached_property
     def windows(self) -> Windows:
         return self.read_windows()

@@ -1,7 +1,7 @@
 """What all our models share: options, the fit, scoring and the stored form."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, ClassVar
 
 import pandas as pd
@@ -82,14 +82,16 @@ class RankingModel(Model):
         ``start_from`` is a fitted model of the same kind and size, whose weights replace the random initial ones.
         """
         training = TrainingOptions(**self.training)
-        concepts, caps = self.side_data()
-        concepts |= training.discount_common > 0
-        train, inputs = training_samples(dataset, training, concepts, caps, reweighter, self.read_grid)
+        reads_concepts, reads_caps = self.side_data()
+        concepts = reads_concepts or training.discount_common > 0
+        train, inputs = training_samples(dataset, training, concepts, reads_caps, reweighter, self.read_grid)
+        notes = _notes(dataset, train, inputs)
+        if not reads_concepts:
+            inputs = replace(inputs, concepts=[])  # only the loss had them
         initial = [] if start_from is None else self._initial_weights(start_from, inputs)
         valid = None
         if "valid" in dataset.segments:
             valid = scoring_samples(dataset, "valid", training, inputs, True, self.read_grid)
-        notes = _notes(dataset, train, inputs)
         logger.info("%s: %s.", type(self).__name__, "; ".join(f"{k.replace('_', ' ')} {v}" for k, v in notes.items()))
         if (recorder := active_recorder()) is not None:
             recorder.set_tags(**notes)

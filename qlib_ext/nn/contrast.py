@@ -5,7 +5,7 @@ import math
 from torch import Tensor
 from torch.nn import functional as F
 
-MASKED = -1e4
+from qlib_ext.nn.cosine import MASKED
 
 
 def temporal(past: Tensor, future: Tensor, live: Tensor, temperature: float, squared: bool) -> Tensor:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from qlib_ext.nn.common import CommonErrors
+from qlib_ext.nn.common_errors import CommonErrors
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from qlib_ext.data.features import FAST
-from qlib_ext.errors import ConfigError
-from qlib_ext.nn.common import CommonErrors
+from qlib_ext.nn.common_errors import CommonErrors
 from qlib_ext.nn.network import Network
 from qlib_ext.training.device import half_precision
 from qlib_ext.training.feed import Feed
@@ -27,8 +26,6 @@ class Step:
         self.device = feed.member.device
         self.half = half_precision(options.precision, self.device)
         self.average = copy.deepcopy(net).requires_grad_(False)
-        if options.jitter and not feed.history.shared:
-            raise ConfigError("jitter shifts the slow daily features, and windows have none. Leave it out.")
         self.jitter = options.jitter * torch.tensor(
             [name not in FAST for name in feed.history.names], device=self.device
         )

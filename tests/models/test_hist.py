@@ -118,3 +118,21 @@ def test_head_weights_blend_the_heads(dataset):
     np.testing.assert_allclose(both, 0.75 * first + 0.25 * second, atol=1e-6)
     with pytest.raises(ConfigError, match="Give 2 weights"):
         fit(data, horizons=[5], head_weights=[1])
+
+
+def test_concepts_that_only_the_loss_reads_are_not_needed_to_score(dataset, monkeypatch, tmp_path):
+    model = fit(dataset(), discount_common=0.5, **GRU)
+    scores = model.predict(dataset())
+    monkeypatch.setenv("QLIB_EXT_SIDE_URI", str(tmp_path))
+
+    assert model.notes["concepts"].startswith("imported")
+    pd.testing.assert_series_equal(model.predict(dataset()), scores)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"history": "window", "jitter": 0.4}, "windows have none"), ({"centre": True, "group_size": 1}, "2 or more")],
+)
+def test_options_that_could_not_act_are_refused(dataset, options, message):
+    with pytest.raises(ConfigError, match=message):
+        fit(dataset(), **options)

@@ -1,11 +1,13 @@
 """Models and handlers as earlier and later releases store them."""
 
 import pickle
+import shutil
 
 import pandas as pd
 import pytest
 
 from qlib_ext.errors import ConfigError, DataError
+from qlib_ext.handlers.table import Table
 from qlib_ext.models import HIST
 
 TINY = {"hidden_size": 8, "n_epochs": 1, "GPU": -1}
@@ -59,3 +61,22 @@ def test_a_later_releases_handler_is_refused(dataset):
 
     with pytest.raises(DataError, match="Upgrade qlib_ext"):
         pickle.loads(pickle.dumps(handler))
+
+
+@pytest.mark.parametrize("format_2", [False, True])
+def test_a_handler_dumped_with_its_data_needs_no_provider(
+    format_2, dataset, market, use_provider, tmp_path, monkeypatch
+):
+    def as_format_2(table):
+        kept = {name: value for name, value in vars(table).items() if not name.endswith("windows")}
+        return kept | vars(table.windows)
+
+    expected = dataset().handler.fetch()
+    shutil.copytree(market, tmp_path / "market")
+    use_provider(tmp_path / "market")
+    if format_2:
+        monkeypatch.setattr(Table, "__getstate__", as_format_2)
+    dataset().handler.to_pickle(tmp_path / "handler.pkl", dump_all=True)
+    shutil.rmtree(tmp_path / "market")
+
+    pd.testing.assert_frame_equal(pd.read_pickle(tmp_path / "handler.pkl").fetch(), expected)

@@ -12,7 +12,7 @@ import torch
 from qlib_ext.analysis.ic import rank_ic
 from qlib_ext.data.concepts import Concepts
 from qlib_ext.data.features import UNIT
-from qlib_ext.errors import ConfigError, DataError, TrainingError
+from qlib_ext.errors import DataError, TrainingError
 from qlib_ext.nn.hist import HISTNet, HISTOptions
 from qlib_ext.nn.hypergcn import HyperGCNNet, HyperGCNOptions
 from qlib_ext.training import loop
@@ -89,14 +89,6 @@ def test_jitter_shifts_each_stocks_slow_features_once_for_the_whole_stretch():
     assert not fast.any()
     torch.testing.assert_close(slow, slow[0].expand_as(slow))
     assert 0.4 < slow[0].std() < 0.6
-
-
-def test_jitter_is_refused_for_windows():
-    train = samples(0)
-    windows = RowWindows(np.zeros((1, 2), np.float32), np.zeros(train.scored.shape, np.int64), ("a", "b"), 1)
-
-    with pytest.raises(ConfigError, match="windows have none"):
-        fit(replace(train, history=windows), None, jitter=0.4)
 
 
 @pytest.mark.parametrize("gpu", DEVICES)

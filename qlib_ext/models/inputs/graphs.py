@@ -17,7 +17,7 @@ from qlib_ext.host.provider import current_provider
 from qlib_ext.models.inputs.from_frame import cells_of, fetch, frame_grid
 from qlib_ext.models.inputs.from_panel import panel_grid
 from qlib_ext.models.inputs.grid import Grid
-from qlib_ext.models.inputs.samples import additions_of, needs_panel, reads_panel
+from qlib_ext.models.inputs.samples import additions_of, needs_panel, on_panel
 from qlib_ext.models.inputs.segments import Segment
 from qlib_ext.training.graphs import RowGraphs, SlidingGraphs
 from qlib_ext.training.options import TrainingOptions
@@ -34,7 +34,7 @@ def graph_grid(
     pool = additions_of(dataset).train_instruments if training else None
     if training:
         _say_what_is_left_out(handler)
-    if reads_panel(dataset):
+    if on_panel(dataset):
         return panel_grid(handler, segment, options, False, labelled, pool, partial(_from_provider, window))
     if pool is not None:
         raise needs_panel("train_instruments")

@@ -76,6 +76,8 @@ def training_samples(
     shared = options.history == "shared" or (options.history == "auto" and _reads_bars(dataset))
     check_order(dataset)
     if not shared:
+        if options.jitter:
+            raise ConfigError("jitter shifts the slow daily features, and windows have none. Leave it out.")
         check_fit_dates(dataset)
     grid = read(dataset, segment, options, shared, labelled=True, training=True)
     if shared and (skipped := feature_processors(dataset.handler, DataHandlerLP.DK_L)):
@@ -119,10 +121,10 @@ def _expressions(dataset: Any) -> dict[str, str]:
 
 def _reads_bars(dataset: Any) -> bool:
     """Whether its features are the panel's bars. ``VisibilityGraph``'s are statistics, which only its frame has."""
-    return reads_panel(dataset) and not isinstance(dataset.handler, VisibilityGraph)
+    return on_panel(dataset) and not isinstance(dataset.handler, VisibilityGraph)
 
 
-def reads_panel(dataset: Any) -> bool:
+def on_panel(dataset: Any) -> bool:
     """Whether the panel holds all that the dataset means: nothing of the user's own acts on its DataFrame."""
     plain = type(dataset) is DatasetH and not dataset.fetch_kwargs
     return plain and isinstance(dataset.handler, Alpha360) and dataset.handler.lazy

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qlib_ext.nn.batch import Batch
-from qlib_ext.nn.common import RIDGE, CommonErrors, regression
+from qlib_ext.nn.common_errors import RIDGE, CommonErrors, regression
 from qlib_ext.nn.losses import Labels
 
 STOCKS = 40
