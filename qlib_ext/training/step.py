@@ -43,7 +43,7 @@ class Step:
         batch, labels = self.feed(plan, self.days), self.targets(plan, self.days)
         if options.discount_common:
             labels = replace(labels, common=CommonErrors(batch, options.discount_common))
-        if options.jitter:
+        if options.jitter and self.feed.history.shared:
             # A stock's slow features are its fingerprint. One shift for the whole stretch hides it and keeps its moves.
             batch = replace(batch, history=batch.history + self.jitter * torch.randn_like(batch.history[0]))
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.half, cache_enabled=False):

@@ -129,10 +129,15 @@ def test_concepts_that_only_the_loss_reads_are_not_needed_to_score(dataset, monk
     pd.testing.assert_series_equal(model.predict(dataset()), scores)
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [({"history": "window", "jitter": 0.4}, "windows have none"), ({"centre": True, "group_size": 1}, "2 or more")],
-)
-def test_options_that_could_not_act_are_refused(dataset, options, message):
-    with pytest.raises(ConfigError, match=message):
-        fit(dataset(), **options)
+def test_jitter_leaves_windows_alone_and_says_so(dataset, caplog):
+    data = dataset(infer_processors=[{"class": "RobustZScoreNorm", "kwargs": {"fields_group": "feature"}}])
+
+    plain, jittered = (fit(data, history="window", epoch_steps=2, jitter=jitter) for jitter in (0, 0.4))
+
+    assert jittered.weights == plain.weights
+    assert caplog.text.count("Windows have none") == 1
+
+
+def test_centring_needs_more_than_one_stock():
+    with pytest.raises(ConfigError, match="2 or more"):
+        HIST(centre=True, group_size=1)

@@ -77,7 +77,7 @@ def training_samples(
     check_order(dataset)
     if not shared:
         if options.jitter:
-            raise ConfigError("jitter shifts the slow daily features, and windows have none. Leave it out.")
+            logger.warning("jitter shifts the slow daily features. Windows have none, so it is left out.")
         check_fit_dates(dataset)
     grid = read(dataset, segment, options, shared, labelled=True, training=True)
     if shared and (skipped := feature_processors(dataset.handler, DataHandlerLP.DK_L)):
