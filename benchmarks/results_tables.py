@@ -12,6 +12,7 @@ import pandas as pd
 from results_runs import Row, Run, kept
 
 from qlib_ext.analysis.performance import standard_error
+from qlib_ext.experiments.task import DATASET, MODEL
 from qlib_ext.report.published import ROWS
 
 NOT_RUN = "not run"
@@ -64,6 +65,17 @@ def enhanced(index: str, runs: list[Run]) -> dict[str, pd.DataFrame]:
     return measure(index, [run.saved.load("pred.pkl") for run in runs], {})
 
 
+def network_rank_ics(run: Run) -> list[float]:
+    """Of each network of an ensemble, alone."""
+    run.saved.start_qlib(None)
+    model, dataset, labels = run.saved.load(MODEL), run.saved.load(DATASET), run.grid("label.pkl")
+    found = []
+    for weights in list(model.weights):
+        model.weights = [weights]
+        found.append(decay.daily(model.predict(dataset).unstack(), labels).mean())
+    return found
+
+
 @dataclass(frozen=True)
 class Tables:
     """Its methods take rows' names, and give cells in Markdown. ``recent`` is the provider of later years."""
@@ -88,6 +100,12 @@ class Tables:
         """How many a run averages, and their hidden size."""
         options = next((run.options for run in self.runs(name)), {})
         return f"{options.get('n_seeds', 1)} × {options['hidden_size']}" if "hidden_size" in options else ""
+
+    def alone(self, name: str) -> str:
+        """The mean and spread of Rank IC over all the row's networks."""
+        with self.rows[name].data():
+            found = [each for run in self.runs(name) for each in kept(network_rank_ics, run)]
+        return summary(found, ".4f", spread=True) or NOT_RUN
 
     def gain(self, name: str, base: str, days: int = 5) -> str:
         """The ``estimate`` of the difference in Rank IC, with runs and days paired."""
