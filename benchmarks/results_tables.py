@@ -103,9 +103,10 @@ class Tables:
 
     def alone(self, name: str) -> str:
         """The mean and spread of Rank IC over all the row's networks."""
+        if not (runs := self.runs(name)):
+            return NOT_RUN
         with self.rows[name].data():
-            found = [each for run in self.runs(name) for each in kept(network_rank_ics, run)]
-        return summary(found, ".4f", spread=True) or NOT_RUN
+            return summary([each for run in runs for each in kept(network_rank_ics, run)], ".4f", spread=True)
 
     def gain(self, name: str, base: str, days: int = 5) -> str:
         """The ``estimate`` of the difference in Rank IC, with runs and days paired."""
